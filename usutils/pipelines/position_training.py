@@ -1,7 +1,7 @@
 """Fit the shipped linear filter, and train the position-aware network on top of it."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Sequence
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,53 +16,28 @@ from ..data.weights import save_weights
 from ..reconstruction import LocalFilter, PositionNet, display_loss, fit_filter
 from ..training import History, Recipe, train
 from . import flaws
-from .train_network import draw_examples
+from .train_network import draw_examples, paper_geometry
 
 RECIPE = Recipe(
-    steps=6000,
+    steps=24_000,
     batch_size=1,
     optimizer="soap",
-    rate=2.5e-3,
+    rate=2e-3,
     warmup=20,
-    validate_every=500,
+    validate_every=1000,
     clip=1.0,
     mixed_precision=True,
 )
 LOSS = partial(display_loss, floor=0.01, soft=0.002, weight=3.0)
-
-
-@dataclass(frozen=True)
-class Stage:
-    """A recipe, the `flawed_frame`s to mix in, and a draw of moving tissue's speed in m/s."""
-
-    recipe: Recipe
-    flawed_scans: range
-    speed: Callable[[np.random.Generator], float]
-
-
-class ThreeQuarters(Recipe):
-    """A recipe that hands over to the next one before its rate has fallen to zero."""
-
-    def finished(self, history: History) -> bool:
-        return len(history.losses) >= 0.75 * self.steps
-
-
-# First slow motion, then every speed up to a full turn of phase a pulse.
-STAGES = (
-    Stage(ThreeQuarters(**asdict(RECIPE)), range(20), lambda rng: rng.normal(0, 0.07)),
-    Stage(
-        replace(RECIPE, steps=1400, rate=1.2e-3, validate_every=700, seed=1),
-        range(20, 28),
-        lambda rng: rng.triangular(-0.45, 0, 0.45),
-    ),
-)
+FLAWED_SCANS = 64
 
 
 def fit_paper_filter(frames: Sequence[Frame]) -> LocalFilter:
     """Fit a filter tall enough to cancel edge waves, whose delay changes from column to column."""
-    images = torch.from_numpy(np.stack([[*frame.iq, frame.target] for frame in frames]))
+    some = frames[:240]  # enough pixels for every tile, in half a gigabyte
+    images = torch.from_numpy(np.stack([[*frame.iq, frame.target] for frame in some]))
     fitted = fit_filter(
-        images[:, :3], images[:, 3:], size=(21, 7), tile=(33, 2), dilation=2, samples=5000
+        images[:, :3], images[:, 3:], size=(21, 7), tile=(33, 2), dilation=2, samples=15_000
     )
     # The setup is its own mirror image, so each tile has a twin that was fitted to other pixels.
     kernel = (fitted.kernel + fitted.kernel.flip(1, 2, 4)) / 2
@@ -82,29 +57,22 @@ def flawed_frame(index: int) -> Frame:
     return frame_from_waves("flawed", imaging.depth_gain(imaging.beamform(channels, grid), grid))
 
 
-def new_network(linear: LocalFilter) -> PositionNet:
-    """An untrained network, the same every time."""
+def train_position_net(
+    frames: Sequence[Frame], validation: Sequence[Frame], recipe: Recipe = RECIPE, **options: Any
+) -> tuple[PositionNet, History]:
+    """Fit the filter, then train on whole frames, some spoiled. `options` go to `train`."""
+    linear = fit_paper_filter(frames)
     with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(RECIPE.seed)
-        return PositionNet(linear)
-
-
-def train_stage(
-    network: PositionNet,
-    frames: Sequence[Frame],
-    validation: Sequence[Frame],
-    stage: Stage,
-    **options: Any,
-) -> History:
-    """Train in place on whole frames, some of them spoiled. `options` go to `train`."""
-    flawed = [flawed_frame(index) for index in stage.flawed_scans]
+        torch.manual_seed(recipe.seed)
+        network = PositionNet(linear)
+    flawed = [flawed_frame(index) for index in range(min(FLAWED_SCANS, len(frames)))]
     noises = [flaws.noise_images(seed) for seed in range(4)]
     radii = imaging.paper_grid().radii[:, None] / 0.06
 
     def spoil(frame: Frame, rng: np.random.Generator) -> Frame:
         iq, gain = frame.iq, radii ** rng.triangular(-0.7, 0, 0.7)
-        if rng.random() < 0.15:
-            iq = flaws.move(iq, stage.speed(rng))
+        if rng.random() < 0.15:  # every speed up to a full turn of phase a pulse
+            iq = flaws.move(iq, rng.triangular(-0.45, 0, 0.45))
         if rng.random() < 0.15:
             noise = np.roll(noises[rng.integers(4)], rng.integers(-40, 40), axis=1)
             level = np.median(abs(iq[1])) * 10 ** rng.uniform(-1, 0.3) * radii ** rng.random()
@@ -122,21 +90,21 @@ def train_stage(
         return draw_examples(chosen, rng, size)
 
     batches = [draw_examples([f], np.random.default_rng(0), 1, augment=False) for f in validation]
-    return train(network, draw, LOSS, stage.recipe, validation=batches, **options)
+    about = {"frames": [len(frames), len(validation)]}
+    return network, train(network, draw, LOSS, recipe, validation=batches, about=about, **options)
 
 
-def save_position_net(path: str | Path, network: PositionNet, histories: Sequence[History]) -> None:
+def save_position_net(
+    path: str | Path, network: PositionNet, recipe: Recipe, history: History, *, command: str
+) -> None:
     """Write a network for the paper's setup, with its filter, to a file for `reconstruct`."""
-    setup, grid = imaging.paper_setup().select(imaging.THREE_WAVES), imaging.paper_grid()
-    geometry = {name: [axis[0], axis[-1], len(axis)] for name, axis in vars(grid).items()}
-    waves = {"tilts": setup.tilts.tolist(), "frequency": setup.probe.frequency}
     save_weights(
         path,
         network.tensors(),
         model="position-net",
-        geometry={**geometry, **waves},
-        command="python data_scripts/train_position_net.py FRAMES OUT",
-        seed=RECIPE.seed,
-        plan=[asdict(stage.recipe) for stage in STAGES],
-        history=[asdict(replace(history, losses=[])) for history in histories],
+        geometry=paper_geometry(),
+        command=command,
+        seed=recipe.seed,
+        plan=asdict(recipe),
+        history=asdict(replace(history, losses=[])),
     )

@@ -43,6 +43,13 @@ class Plan:
     rf_rows: int | None = None
     augment: bool = True
 
+    def __post_init__(self) -> None:
+        if self.loss not in ("mse", "display") or self.start not in ("xavier", "compounding"):
+            raise ValueError(
+                "loss must be 'mse' or 'display', and start 'xavier' or 'compounding', "
+                f"not {self.loss!r} and {self.start!r}"
+            )
+
 
 _EPOCH = 313  # steps in one pass over the paper's 5,000 frames
 PLANS = {
@@ -100,9 +107,8 @@ def train_network(
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(plan.recipe.seed)
         network = NETWORKS[name](bias=plan.bias)
-        {"xavier": lambda network: None, "compounding": start_near_compounding_}[plan.start](
-            network
-        )
+        if plan.start == "compounding":
+            start_near_compounding_(network)
     losses = {"mse": complex_mse, "display": _rf_display_loss if rf else display_loss}
     # Validation sees what training does, whole frames or crops; but always the same, unaugmented.
     batches = [
@@ -160,6 +166,18 @@ def _rf_display_loss(output: Tensor, target: Tensor) -> Tensor:
     return display_loss(*(2**0.5 * z[:, :, ::RF_ROWS] for z in iq))  # unit rms, like the RF
 
 
+def paper_geometry(*, rf: bool = False) -> dict[str, Any]:
+    """The pixels and waves of the simulated frames, as a weight file records them."""
+    setup, grid = paper_setup(), paper_grid()
+    radii, angles = grid.radii, grid.angles
+    return {
+        "radii": [radii[0], radii[-1], (len(radii) - 1) * (RF_ROWS if rf else 1) + 1],
+        "angles": [angles[0], angles[-1], len(angles)],
+        "tilts": setup.tilts[THREE_WAVES].tolist(),
+        "frequency": setup.probe.frequency,
+    }
+
+
 def save_network(
     path: str | Path,
     network: nn.Module,
@@ -174,20 +192,11 @@ def save_network(
     Weights are rounded to float16, which halves the file. `command` says how to make them again.
     """
     name = next(name for name, kind in NETWORKS.items() if isinstance(network, kind))
-    setup, grid = paper_setup(), paper_grid()
-    radii, angles = grid.radii, grid.angles
-    rows = (len(radii) - 1) * (RF_ROWS if name == "id-net" else 1) + 1
-    geometry = {
-        "radii": [radii[0], radii[-1], rows],
-        "angles": [angles[0], angles[-1], len(angles)],
-        "tilts": setup.tilts[THREE_WAVES].tolist(),
-        "frequency": setup.probe.frequency,
-    }
     save_weights(
         path,
         {key: tensor.half() for key, tensor in network.state_dict().items()},
         model=name,
-        geometry=geometry,
+        geometry=paper_geometry(rf=name == "id-net"),
         command=command,
         seed=plan.recipe.seed,
         plan=asdict(plan),
