@@ -12,6 +12,8 @@ def save(path, **arrays):
     with open(path, "w+b") as file:
         if path.suffix.lower() == ".npy":
             np.save(file, *arrays.values())
+        elif path.suffix == ".npz":
+            np.savez(file, **arrays)
         elif path.name == "v5.mat":
             savemat(file, arrays)
     if path.suffix == ".h5":
@@ -26,7 +28,7 @@ def save(path, **arrays):
     return path
 
 
-@pytest.fixture(params=["a.npy", "A.NPY", "a.h5", "v5.mat", "v73.mat"])
+@pytest.fixture(params=["a.npy", "A.NPY", "a.npz", "a.h5", "v5.mat", "v73.mat"])
 def path(request, tmp_path):
     return tmp_path / request.param
 
@@ -75,6 +77,19 @@ def test_pickles_and_huge_arrays_are_refused(tmp_path):
         file.create_dataset("data", (3, 10**5, 10**5), np.complex64, chunks=True)
     with pytest.raises(ValueError, match="over the limit"):
         load_iq(tmp_path / "a.h5")
+
+
+def test_a_named_stack_is_read_without_its_neighbours(tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file.create_dataset("raw", (10**6, 10**6), np.float32, chunks=True)
+        file["scan/iq"] = IQ
+    np.testing.assert_array_equal(load_iq(tmp_path / "a.h5", "/scan/iq"), IQ)
+
+
+def test_a_foreign_file_is_told_the_formats(tmp_path):
+    (tmp_path / "a.pt").write_text("not an array " * 20)
+    with pytest.raises(ValueError, match="neither a .mat nor an HDF5"):
+        load_iq(tmp_path / "a.pt")
 
 
 def test_real_picmus_cysts_lie_one_above_the_other(real_data):

@@ -6,7 +6,7 @@ import h5py
 import numpy as np
 import pytest
 from scipy import ndimage
-from scipy.io import savemat
+from scipy.io import loadmat, savemat
 
 from usutils.data.channels import load_channels
 from usutils.imaging import (
@@ -133,11 +133,21 @@ def test_uff(tmp_path, rf, opening, tilts):
         (dict(TXdelay=np.full(32, np.nan)), "NaN"),
         (dict(pitch=0.3), "metres"),
         (dict(fs=None), "lacks 'fs'"),
+        (dict(t0=np.arange(32) * 1e-7), "t0 must be one number"),
+        (dict(radius=0.05), "straight"),
     ],
 )
 def test_must_faults(tmp_path, changes, cause):
     with pytest.raises(ValueError, match=cause):
         load_channels(must(tmp_path / "a.mat", echoes([0], True), **changes))
+
+
+def test_only_param_counts_in_a_saved_workspace(tmp_path):
+    channels = echoes([0], True)
+    path = must(tmp_path / "a.mat", channels, radius=np.inf, t0=np.full(32, channels.start_time))
+    stored = loadmat(path)
+    savemat(path, {"RF": stored["RF"], "param": stored["param"], "Fs": 4e7, "c": 1000.0})
+    same_images(load_channels(path, frame=1), channels)
 
 
 def test_other_faults(tmp_path):

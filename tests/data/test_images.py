@@ -5,6 +5,7 @@ import tracemalloc
 import numpy as np
 import pydicom
 import pytest
+import tifffile  # comes with scikit-image
 from hypothesis import given
 from hypothesis.extra.numpy import array_shapes, arrays
 from PIL import Image
@@ -13,7 +14,7 @@ from pydicom.pixels import convert_color_space
 
 from usutils import enhance, load_image
 from usutils.data.examples import EXAMPLES, example_path, example_scan, has_example
-from usutils.data.images import load_scan
+from usutils.data.images import load_scan, load_scans
 
 # Smooth enough for JPEG, lopsided, and short of white so that rescaling to the peak would show.
 GREY = (np.add.outer(3 * np.arange(24), 4 * np.arange(40)) + 10).astype(np.uint8)
@@ -81,11 +82,42 @@ def test_exif_rotation(tmp_path, suffix):
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
 def test_tiff_whose_zero_is_white(tmp_path, dtype):
-    import tifffile  # comes with scikit-image
-
     stored = (255 - GREY).astype(dtype) * (np.iinfo(dtype).max // 255)
     tifffile.imwrite(tmp_path / "a.tif", stored, photometric="miniswhite")
     same_picture(tmp_path / "a.tif")
+
+
+def test_a_twelve_bit_tiff_knows_its_white(tmp_path):
+    tifffile.imwrite(path := tmp_path / "a.tif", TWELVE, byteorder="<")
+    with tifffile.TiffFile(path, mode="r+") as file:  # packing 12 bits is beyond tifffile itself
+        file.pages[0].tags["BitsPerSample"].overwrite(12)
+        start = file.pages[0].dataoffsets[0]
+    bits = np.unpackbits(TWELVE.astype(">u2").view(np.uint8)).reshape(-1, 16)[:, 4:]
+    with path.open("rb+") as file:
+        file.seek(start)
+        file.write(np.packbits(bits).tobytes())
+    same_picture(path, levels=0.05)
+
+
+@pytest.mark.parametrize(
+    "stored, options",
+    [
+        (GREY.astype(np.int8), {}),
+        (np.stack([GREY * np.uint16(257)] * 3), dict(photometric="rgb", planarconfig="separate")),
+        (GREY / 255, {}),
+    ],
+)
+def test_tiffs_that_pillow_cannot_decode_are_refused(tmp_path, stored, options):
+    tifffile.imwrite(tmp_path / "a.tif", stored, **options)
+    with pytest.raises(ValueError, match="a TIFF"):
+        load_image(tmp_path / "a.tif")
+
+
+def test_a_phones_preview_is_not_a_frame(tmp_path):
+    picture, path = Image.fromarray(RGB), tmp_path / "a.jpg"
+    picture.save(path, "MPO", save_all=True, append_images=[picture.reduce(2)], quality=98)
+    assert load_scan(path).frames == 1
+    same_picture(path, levels=2)
 
 
 def test_transparent_pixels_are_black(tmp_path):
@@ -109,6 +141,13 @@ def palette_tags(bits, dtype):
     }
 
 
+def grey_table():
+    item = pydicom.Dataset()
+    item.add_new("LUTDescriptor", "US", [256, 0, 16])
+    item.add_new("LUTData", "OW", (PALETTE.astype("<u2") * 257).tobytes())
+    return [item]
+
+
 TWELVE = np.rint(GREY / 255 * 4095).astype(np.uint16)
 DICOMS = {
     "MONOCHROME2": dict(array=GREY),
@@ -117,6 +156,7 @@ DICOMS = {
     "12 bits inverted": dict(array=4095 - TWELVE, bits=12, colour="MONOCHROME1"),
     "signed": dict(array=TWELVE.astype(np.int16) - 2048, bits=12),
     "window": dict(array=TWELVE, bits=16, WindowCenter=[2048, 5], WindowWidth=[4096, 9]),
+    "table": dict(array=SHUFFLE[GREY].astype(np.uint16), bits=16, VOILUTSequence=grey_table()),
     "RGB": dict(array=RGB, colour="RGB"),
     "YBR": dict(array=convert_color_space(RGB, "RGB", "YBR_FULL"), colour="YBR_FULL"),
     "palette": dict(array=SHUFFLE[GREY], colour="PALETTE COLOR", **palette_tags(16, "<u2")),
@@ -143,6 +183,28 @@ def test_cine_frames(tmp_path):
         for frame in -1, 3:
             with pytest.raises(ValueError, match="frames are 0 to 2"):
                 load_image(path, frame)
+
+
+@pytest.mark.parametrize("syntax", [None, uid.RLELossless, uid.DeflatedExplicitVRLittleEndian])
+def test_a_loop_is_decoded_once_from_any_frame(tmp_path, syntax):
+    frames = np.stack([GREY // 2, GREY // 3, GREY])
+    scans = load_scans(path := dicom(tmp_path / "a", frames, syntax=syntax))
+    np.testing.assert_allclose([scan.image for scan in scans], frames / 255, atol=1e-6)
+    assert len(list(load_scans(path, 1))) == 2
+
+
+def test_a_loop_with_missing_frames_is_reported(tmp_path):
+    data = pydicom.dcmread(dicom(tmp_path / "a", np.stack([GREY] * 2), syntax=uid.RLELossless))
+    data.NumberOfFrames = 3
+    data.save_as(tmp_path / "b")
+    with pytest.raises(ValueError, match="cut off at frame 2 of 3"):
+        list(load_scans(tmp_path / "b"))
+
+
+def test_a_colour_space_that_would_pass_for_rgb_is_refused(tmp_path):
+    path = dicom(tmp_path / "a", RGB, "RGB", PhotometricInterpretation="YBR_PARTIAL_422")
+    with pytest.raises(ValueError, match="YBR_PARTIAL_422"):
+        load_image(path)
 
 
 def test_one_frame_of_a_long_loop_takes_little_memory(tmp_path):
@@ -186,6 +248,16 @@ def test_doppler_keeps_its_colour_or_warns():
     with pytest.warns(UserWarning, match="colour overlay"):
         load_image(example_path("lymph-node"))
     assert not example_scan("pelvis").overlay.any()
+
+
+@pytest.mark.parametrize("tint", [(1, 0.8, 0.55), (0.6, 0.8, 1), (1, 1, 1)])
+@pytest.mark.parametrize("rows", [2, 20])
+def test_toned_tissue_is_not_flow_however_much_flow_there_is(tmp_path, tint, rows):
+    picture = np.uint8(GREY[..., None] * tint)
+    picture[:rows], picture[-1] = (230, 40, 0), 255  # flow, and white text
+    Image.fromarray(picture).save(tmp_path / "a.png")
+    overlay = load_scan(tmp_path / "a.png").overlay
+    assert overlay[:rows].all() and not overlay[rows:].any()
 
 
 @pytest.mark.parametrize("suffix", ["png", "jpg", "tif", "bmp", "dcm"])

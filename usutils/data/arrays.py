@@ -21,7 +21,7 @@ def load_iq(
     *,
     axes: tuple[int, int, int] = (0, 1, 2),
 ) -> np.ndarray:
-    """Read one beamformed I/Q image per wave from a .npy, .mat or HDF5 file.
+    """Read one beamformed I/Q image per wave from a .npy, .npz, .mat or HDF5 file.
 
     Parameters
     ----------
@@ -36,12 +36,15 @@ def load_iq(
     ndarray of complex64, (waves, depth, angle)
     """
     with reading(path, "an I/Q stack") as file:
+        key = key and key.strip("/")
         if file.suffix.lower() == ".npy":
-            stored = np.load(file, mmap_mode="r")
-            _check_size(stored)
-            variables = {key or "array": stored}
+            variables = {key or "array": _check_size(np.lib.format.open_memmap(file, "r"))}
+        elif file.suffix.lower() == ".npz":
+            with np.load(file) as stored:
+                variables = {name: _check_size(stored[name]) for name in stored}
         else:
-            variables = read_variables(file)
+            variables = read_variables(file, only=key)
+            variables = variables or read_variables(file)  # to say what there is instead
         arrays = {name: a.squeeze() if a.ndim > 3 else a for name, a in variables.items()}
         stacks = [name for name, a in arrays.items() if a.ndim == 3 and np.iscomplexobj(a)]
         if key is None and len(stacks) > 1:
@@ -84,15 +87,15 @@ def load_picmus_envelopes(
         return dict(zip(waves, images, strict=True)), grid
 
 
-def read_variables(path: Path, group: str = "/") -> dict[str, np.ndarray]:
-    """Every numeric array of a .mat or HDF5 file, by a name such as ``"param/fs"``.
+def read_variables(path: Path, group: str = "/", only: str | None = None) -> dict[str, np.ndarray]:
+    """Every numeric array of a .mat or HDF5 file, or `only` one, by a name such as ``"param/fs"``.
 
     A .mat file's arrays have the shapes that MATLAB shows, whichever version saved them.
     """
     variables = {}
 
     def add_hdf5(name: str, node: Any) -> None:
-        if not isinstance(node, h5py.Dataset):
+        if not isinstance(node, h5py.Dataset) or only not in (None, name):
             return
         paired = node.dtype.names == ("real", "imag")  # how MATLAB stores complex numbers
         if paired or node.dtype.kind in "iufc":
@@ -104,18 +107,23 @@ def read_variables(path: Path, group: str = "/") -> dict[str, np.ndarray]:
         if array.dtype.names and array.size == 1:  # a struct
             for field in array.dtype.names:
                 add_matlab(f"{name}/{field}", np.asarray(array[field].item()))
-        elif array.dtype.kind in "iufc" and array.size:
+        elif array.dtype.kind in "iufc" and array.size and only in (None, name):
             variables[name] = array
 
     if h5py.is_hdf5(path):  # as are the .mat files that MATLAB saves with -v7.3
         with h5py.File(path) as file:
             file[group].visititems(add_hdf5)
     else:
-        for name, value in loadmat(path).items():
+        try:
+            stored = loadmat(path)
+        except ValueError as error:
+            raise ValueError(f"it is neither a .mat nor an HDF5 file ({error})") from None
+        for name, value in stored.items():
             add_matlab(name, np.asarray(value))
     return variables
 
 
-def _check_size(array: Any) -> None:
+def _check_size(array: Any) -> Any:
     if array.size > MAX_VALUES:
         raise ValueError(f"an array of shape {array.shape} is over the limit of {MAX_VALUES:,}")
+    return array

@@ -45,7 +45,13 @@ def load_channels(path: str | os.PathLike[str], frame: int = 0) -> Channels:
 
 def _read_must(path: Path, frame: int) -> Channels:
     stored = {name.lower(): array for name, array in read_variables(path).items()}
-    param = {n.removeprefix("param/"): a.item() for n, a in stored.items() if a.size == 1}
+    # A saved workspace may have its own fs or c beside those of param, which alone count.
+    fields = {n.removeprefix("param/"): a for n, a in stored.items() if n.startswith("param/")}
+    param = {name: a.flat[0].item() for name, a in fields.items() if (a == a.flat[0]).all()}
+    if uneven := (fields.keys() - param.keys()) & {"t0", "c", "fs", "fc", "pitch"}:
+        raise ValueError(f"param.{uneven.pop()} must be one number")
+    if np.isfinite(param.get("radius", np.inf)):
+        raise ValueError("param.radius is finite, but only straight arrays are supported")
     recording = stored["iq" if "iq" in stored and "rf" not in stored else "rf"]
     data = _pick(np.atleast_3d(recording).T, frame)[None]  # from (samples, elements, frames)
     delays = stored["param/txdelay"].reshape(1, -1).astype(float)

@@ -6,12 +6,16 @@ into the pixels is still there: crop it away before you share a picture.
 
 import os
 import warnings
+from collections.abc import Generator, Iterator
+from contextlib import closing
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import pydicom
 from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import TiffImagePlugin as TIFF
 from pydicom import pixels
 from pydicom.misc import is_dicom
 
@@ -19,6 +23,8 @@ from .reading import reading
 
 MAX_PIXELS = 25_000_000  # in one frame, such as 5,000 x 5,000
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)  # brightness of red, green, blue (BT.601)
+
+Spacing = tuple[float, float]
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,17 +45,33 @@ class Scan:
 
     image: np.ndarray
     rgb: np.ndarray | None
-    spacing: tuple[float, float] | None
+    spacing: Spacing | None
     frames: int
+
+    @cached_property
+    def tint(self) -> np.ndarray:
+        """Red, green and blue of tissue per unit of brightness: ones, unless it is toned."""
+        if self.rgb is None:
+            return np.ones(3, np.float32)
+        rgb, brightness = self.rgb[::3, ::3], self.image[::3, ::3]
+        tissue = (brightness > 0.1) & (_colourfulness(rgb) < 0.6 * rgb.max(-1))  # flow is vivid
+        if not tissue.any():
+            return np.ones(3, np.float32)
+        return np.median(rgb[tissue] / brightness[tissue, None], axis=0)
 
     @property
     def overlay(self) -> np.ndarray:
-        """True at each strongly coloured pixel: Doppler flow or a mark, and not an echo."""
+        """True where a strong colour is not the tissue's: Doppler flow or a mark, not an echo."""
         if self.rgb is None:
             return np.zeros(self.image.shape, bool)
-        red, green, blue = np.moveaxis(self.rgb, -1, 0)
-        highest = np.maximum(np.maximum(red, green), blue)
-        return highest - np.minimum(np.minimum(red, green), blue) > 0.25
+        off_tint = self.rgb - self.image[..., None] * self.tint
+        return np.minimum(_colourfulness(self.rgb), _colourfulness(off_tint)) > 0.25
+
+
+def _colourfulness(rgb: np.ndarray) -> np.ndarray:
+    """``np.ptp(rgb, axis=-1)``, which is slow along so short an axis."""
+    red, green, blue = np.moveaxis(rgb, -1, 0)
+    return np.maximum(np.maximum(red, green), blue) - np.minimum(np.minimum(red, green), blue)
 
 
 def load_image(path: str | os.PathLike[str], frame: int = 0) -> np.ndarray:
@@ -80,58 +102,77 @@ def load_image(path: str | os.PathLike[str], frame: int = 0) -> np.ndarray:
 
 
 def load_scan(path: str | os.PathLike[str], frame: int = 0) -> Scan:
-    """Read one frame like `load_image`, with its colours, pixel spacing and the frame count.
+    """Read one frame like `load_image`, with its colours, pixel spacing and the frame count."""
+    with closing(load_scans(path, frame)) as scans:
+        return next(scans)
 
-    Only that frame is decoded, so a long cine loop can be read frame by frame in little memory.
-    """
+
+def load_scans(path: str | os.PathLike[str], start: int = 0) -> Generator[Scan, None, None]:
+    """Yield a file's frames from `start` on, one at a time, so a long loop takes little memory."""
     with reading(path, "an image") as file:
-        values, spacing, frames = (_read_dicom if is_dicom(file) else _read_picture)(file, frame)
-    if values.ndim == 2:
-        return Scan(values, None, spacing, frames)
-    if (values == values[..., :1]).all():
-        return Scan(values[..., 0].copy(), None, spacing, frames)
-    return Scan((values @ LUMA).clip(0, 1), values, spacing, frames)
+        read = _read_dicom if is_dicom(file) else _read_picture
+        for values, spacing, frames in read(file, start):
+            if values.ndim == 2:
+                yield Scan(values, None, spacing, frames)
+            elif (values == values[..., :1]).all():
+                yield Scan(values[..., 0].copy(), None, spacing, frames)
+            else:
+                yield Scan((values @ LUMA).clip(0, 1), values, spacing, frames)
 
 
-def _read_picture(path: Path, frame: int) -> tuple[np.ndarray, None, int]:
+def _read_picture(path: Path, start: int) -> Iterator[tuple[np.ndarray, None, int]]:
     with path.open("rb") as stream:  # given a name, Pillow scrambles a rotated, uncompressed TIFF
         try:
             file = Image.open(stream, formats=["PNG", "JPEG", "TIFF", "BMP", "GIF"])
         except UnidentifiedImageError:
-            raise ValueError("it is not a whole PNG, JPEG, TIFF, BMP, GIF or DICOM file") from None
-        frames = getattr(file, "n_frames", 1)
-        _check_frame(frame, frames)
-        file.seek(frame)
-        _check_size(file.height, file.width)
-        white_is_zero = getattr(file, "tag_v2", {}).get(262) == 0  # a TIFF's photometric tag
-        picture = ImageOps.exif_transpose(file)
+            raise ValueError(
+                "it is not a whole PNG, JPEG, BMP or GIF file, a TIFF of 8 or 16 bits or float32, "
+                "or a DICOM file with its DICM header"
+            ) from None
+        # A phone's JPEG may hold a preview or a depth map, which is not a frame.
+        frames = 1 if file.format == "MPO" else getattr(file, "n_frames", 1)
+        _check_frame(start, frames)
+        for frame in range(start, frames):
+            file.seek(frame)
+            _check_size(file.height, file.width)
+            yield _picture_values(file), None, frames
+
+
+def _picture_values(file: Image.Image) -> np.ndarray:
+    tags = getattr(file, "tag_v2", {})
+    bits = np.max(tags.get(TIFF.BITSPERSAMPLE, 16))
+    signed_bytes = bits == 8 and 2 in tags.get(TIFF.SAMPLEFORMAT, ())
+    deep_planes = bits > 8 and file.mode == "RGB" and tags.get(TIFF.PLANAR_CONFIGURATION) == 2
+    if signed_bytes or deep_planes:  # Pillow would return nonsense
+        raise ValueError("a TIFF must not hold signed bytes, or 16-bit colour in separate planes")
+    white_is_zero = tags.get(TIFF.PHOTOMETRIC_INTERPRETATION) == 0
+    picture = ImageOps.exif_transpose(file)
     if picture.mode.startswith(("I", "F")):  # over 8 bits: Pillow's convert() would clip these
-        values = _to_unit(np.asarray(picture))
-        return (1 - values if white_is_zero else values), None, frames
+        values = _to_unit(np.asarray(picture), int(bits))
+        return 1 - values if white_is_zero else values
     if picture.has_transparency_data:  # a scan's surround is black
         black = Image.new("RGBA", picture.size, "black")
         picture = Image.alpha_composite(black, picture.convert("RGBA"))
-    picture = picture.convert("L" if picture.mode in ("1", "L") else "RGB")
-    return _to_unit(np.asarray(picture)), None, frames
+    return _to_unit(np.asarray(picture.convert("L" if picture.mode in ("1", "L") else "RGB")), 8)
 
 
-def _read_dicom(path: Path, frame: int) -> tuple[np.ndarray, tuple[float, float] | None, int]:
+def _read_dicom(path: Path, start: int) -> Iterator[tuple[np.ndarray, Spacing | None, int]]:
     header = pydicom.dcmread(path, stop_before_pixels=True)
     if "Rows" not in header:
         raise ValueError("this DICOM file holds no picture, or is cut off")
-    frames = int(header.get("NumberOfFrames") or 1)
-    _check_frame(frame, frames)
+    colours, frames = header.PhotometricInterpretation, int(header.get("NumberOfFrames") or 1)
+    if colours.startswith("YBR_PARTIAL"):  # pydicom turns only the other kinds of YBR into RGB
+        raise ValueError(f"the colour space {colours} is not supported")
+    _check_frame(start, frames)
     _check_size(header.Rows, header.Columns)
-    syntax = header.file_meta.TransferSyntaxUID
-    # Given a path, pydicom reads one frame alone, but cannot inflate. It turns YBR into RGB.
-    stored = pixels.pixel_array(pydicom.dcmread(path) if syntax.is_deflated else path, index=frame)
-    if header.PhotometricInterpretation == "PALETTE COLOR":
-        values = _apply_palette(stored, header)
-    else:
-        values = _apply_window(stored, header)
-    if header.PhotometricInterpretation == "MONOCHROME1":
-        values = 1 - values
-    return values, _spacing(header), frames
+    # Given a path, pydicom reads one frame at a time, but cannot inflate.
+    source = pydicom.dcmread(path) if header.file_meta.TransferSyntaxUID.is_deflated else path
+    decoded = pixels.iter_pixels(source, indices=range(start, frames) if start else None)
+    for frame in range(start, frames):
+        if (stored := next(decoded, None)) is None:
+            raise ValueError(f"it is cut off at frame {frame} of {frames}")
+        values = (_apply_palette if colours == "PALETTE COLOR" else _apply_window)(stored, header)
+        yield 1 - values if colours == "MONOCHROME1" else values, _spacing(header), frames
 
 
 def _apply_palette(indices: np.ndarray, header: pydicom.Dataset) -> np.ndarray:
@@ -139,24 +180,27 @@ def _apply_palette(indices: np.ndarray, header: pydicom.Dataset) -> np.ndarray:
     big_endian = not header.file_meta.TransferSyntaxUID.is_little_endian
     if big_endian and "RedPaletteColorLookupTableData" in header:
         colours = colours.byteswap()  # pydicom reads a plain palette as little-endian
-    if header.RedPaletteColorLookupTableDescriptor[2] == 8:
-        colours = colours.astype(np.uint8)  # 8-bit entries may be stored in 16-bit words
-    return _to_unit(colours)
+    # 8-bit entries may be stored in either half of a 16-bit word.
+    low_half = header.RedPaletteColorLookupTableDescriptor[2] == 8 and colours.max() < 256
+    return _to_unit(colours, 8 if low_half else 8 * colours.itemsize)
 
 
 def _apply_window(stored: np.ndarray, header: pydicom.Dataset) -> np.ndarray:
-    """Spread the file's display window, or else the range of its stored bits, over 0..1."""
+    """Spread the file's display window or table, or else its stored bits' range, over 0..1."""
     if stored.ndim == 2 and header.get("WindowWidth") and header.get("WindowCenter") is not None:
         centre, width = np.ravel(header.WindowCenter)[0], np.ravel(header.WindowWidth)[0]
         stored = pixels.apply_modality_lut(stored, header)
         black, span = centre - width / 2, max(width - 1, 1e-6)
+    elif stored.ndim == 2 and header.get("VOILUTSequence"):
+        stored = pixels.apply_voi(pixels.apply_modality_lut(stored, header).astype(int), header)
+        black, span = 0, 2 ** header.VOILUTSequence[0].LUTDescriptor[2] - 1
     else:
         span = 2**header.BitsStored - 1
         black = -(span + 1) / 2 if header.PixelRepresentation else 0
     return ((stored.astype(np.float32) - float(black)) / float(span)).clip(0, 1)
 
 
-def _spacing(header: pydicom.Dataset) -> tuple[float, float] | None:
+def _spacing(header: pydicom.Dataset) -> Spacing | None:
     """The pixel size on which all the 2-D ultrasound regions agree. Their unit 3 is the cm."""
     sizes = set()
     for region in header.get("SequenceOfUltrasoundRegions") or []:
@@ -174,9 +218,9 @@ def _spacing(header: pydicom.Dataset) -> tuple[float, float] | None:
     return (down, across) if down > 0 and across > 0 else None
 
 
-def _to_unit(values: np.ndarray) -> np.ndarray:
+def _to_unit(values: np.ndarray, bits: int) -> np.ndarray:
     if values.dtype.kind == "u":
-        return values.astype(np.float32) / np.iinfo(values.dtype).max
+        return values.astype(np.float32) / (2**bits - 1)
     if values.dtype.kind != "f" or not (values.min() >= 0 and values.max() <= 1):
         raise ValueError(
             f"its {values.dtype} pixels run from {values.min():g} to {values.max():g}, so white is "

@@ -14,7 +14,7 @@ def reading(path: str | os.PathLike[str], kind: str) -> Iterator[Path]:
     """
     path = Path(path).expanduser()
     if not path.is_file():
-        raise FileNotFoundError(f"There is no file at {path}")
+        raise FileNotFoundError(f"There is no file at {path}" + ": it is a folder" * path.is_dir())
     try:
         if path.stat().st_size == 0:
             raise ValueError("the file is empty")
