@@ -1,5 +1,6 @@
 import csv
 import errno
+import weakref
 
 import numpy as np
 import pytest
@@ -7,6 +8,7 @@ from PIL import Image
 
 from usutils import enhance, enhance_files, load_image
 from usutils.data.examples import example_path, example_scan
+from usutils.pipelines import folders
 
 SCAN = np.uint8(255 * example_scan("lymph-node").image[160:224, :80])
 
@@ -106,3 +108,55 @@ def test_a_full_disk_is_not_taken_for_a_bad_scan(folder, monkeypatch):
     with pytest.raises(OSError, match="No space"):
         run(folder)
     assert not list((folder.parent / "out").rglob("*.*"))
+
+
+def test_an_interrupted_run_keeps_its_table_and_sheet(folder, monkeypatch):
+    Image.fromarray(SCAN[:40]).save(folder / "b.png")
+
+    def impatient(image):
+        if len(image) == 40:
+            raise KeyboardInterrupt
+        return enhance(image)
+
+    monkeypatch.setattr(folders, "enhance", impatient)
+    with pytest.raises(KeyboardInterrupt):
+        run(folder)
+    table = (folder.parent / "out/table.csv").read_text("utf-8")
+    assert "images/a.png.png" in table and "b.png" not in table
+    assert (folder.parent / "out/sheet.html").read_text("utf-8").count("<img") == 1
+
+
+def test_what_would_be_lost_or_missed_is_reported(folder):
+    Image.fromarray(SCAN.astype(np.uint16)).save(folder / "b.png")
+    Image.fromarray(SCAN // 20).save(folder / "c.png")  # dark, but nothing is lost
+    (folder.parent / "elsewhere").mkdir()
+    (folder / "d").symlink_to(folder.parent / "elsewhere")
+    problems = run(folder)[0].problem
+    assert list(problems != "") == [False, True, False, True]
+    assert "8 or 12 bits stored as 16" in problems[1] and "is a folder" in problems[3]
+
+
+def test_a_toned_scan_is_calmed_like_a_grey_one_and_keeps_its_tone(folder):
+    bright, tone = np.minimum(2.0 * SCAN, 255), np.array([1, 0.8, 0.55])
+    Image.fromarray(np.uint8(np.rint(bright[..., None] * tone))).save(folder / "a.png")
+    table, output = run(folder)
+    after = np.asarray(Image.open(output / table.output[0]))
+    expected = enhance(load_image(folder / "a.png"))
+    np.testing.assert_allclose(load_image(output / table.output[0]), expected, atol=0.02)
+    assert table["colour share"][0] == 0
+    assert np.abs(after - after[..., :1] * tone).mean() < 1
+
+
+def test_a_loop_is_read_once_and_in_little_memory(tmp_path, monkeypatch):
+    first, *rest = (Image.fromarray(np.roll(SCAN, i, axis=1)) for i in range(60))
+    first.save(tmp_path / "loop.gif", save_all=True, append_images=rest)
+    opened, held, real_open = [], weakref.WeakSet(), Image.open
+
+    def measures(scan, options):
+        held.add(scan)
+        assert len(held) <= 2
+        return SCAN, SCAN, {}
+
+    monkeypatch.setattr(Image, "open", lambda *a, **k: opened.append(a) or real_open(*a, **k))
+    monkeypatch.setattr(folders, "_enhance_scan", measures)
+    assert len(run(tmp_path / "loop.gif")[0]) == 60 and len(opened) == 1

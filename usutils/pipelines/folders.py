@@ -4,6 +4,7 @@ import base64
 import csv
 import html
 import io
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from PIL import Image
 from tqdm.auto import tqdm
 
 from ..data.atomic import atomic_write
-from ..data.images import Scan, load_scan
+from ..data.images import Scan, load_scans
 from ..metrics import borders_kept, grain_removed
 from .enhance import enhance
 
@@ -33,7 +34,8 @@ def enhance_files(
 
     ``a.jpg`` becomes the 8-bit ``images/a.jpg.png``, and a loop ``b.dcm`` becomes
     ``images/b.dcm/0000.png`` and so on. Colour overlays, such as Doppler flow, are kept. A file
-    that cannot be read is reported, and the rest go on. Hidden files are left out.
+    that cannot be read is reported, and the rest go on. Hidden files are left out. An interrupted
+    run keeps its finished frames, with their table and sheet.
 
     Parameters
     ----------
@@ -50,49 +52,66 @@ def enhance_files(
     names = _file_names(source)
     if destination.resolve().is_relative_to(source.resolve()):
         raise ValueError(f"{destination} lies within {source}: keep results apart from originals")
-    if destination.exists() and (destination.is_file() or any(destination.iterdir())):
+    if destination.exists() and (destination.is_file() or any(destination.glob("[!.]*"))):
         raise FileExistsError(f"{destination} is in use: name a new or empty folder")
     enhance(np.eye(16), **options)  # a wrong option should fail once, and before any writing
 
-    rows, sheet = [], [PAGE]
-    with tqdm(total=len(names), unit="frame", disable=not progress) as bar:
+    rows: list[dict[str, Any]] = []
+    sheet, bar = [PAGE], tqdm(total=len(names), unit="frame", disable=not progress)
+    try:
         for name in names:
             sheet.append(f"<h2>{html.escape(name)}</h2>")
-            frame, frames = 0, 1
-            while frame < frames:
+            for frame, scan in enumerate(_frames(source / name if source.is_dir() else source)):
                 # After "./", a spreadsheet cannot take a name for a formula, a number or a date.
                 row: dict[str, Any] = {"file": f"./{name}", "frame": frame, "problem": ""}
-                try:
-                    scan = load_scan(source / name if source.is_dir() else source, frame)
-                except (ValueError, OSError, ImportError) as error:
-                    rows.append(row | {"problem": f"Skipped. {error}"})
-                    sheet.append(f"<p>{html.escape(rows[-1]['problem'])}</p>")
-                    bar.write(f"Skipped {name!r} from frame {frame} on: {str(error)!r}")
-                    bar.update(frames - frame)
-                    break
-                bar.total, frames = bar.total + scan.frames - frames, scan.frames
-                output = f"images/{name}.png" if frames == 1 else f"images/{name}/{frame:04d}.png"
-                before, after, measures = _enhance_scan(scan, options)
-                with atomic_write(destination / output) as temporary:
-                    Image.fromarray(after).save(temporary, "PNG", compress_level=1)
-                rows.append(row | measures | {"output": output})
-                if frame == 0:
-                    sheet.append(_side_by_side(before, after))
-                frame += 1
+                if isinstance(scan, str):
+                    row["problem"] = f"Skipped. {scan}"
+                    sheet.append(f"<p>{html.escape(row['problem'])}</p>")
+                    bar.write(f"Skipped {name!r} from frame {frame} on: {scan!r}")
+                else:
+                    output = f"images/{name}" + (f"/{frame:04d}.png" if scan.frames > 1 else ".png")
+                    before, after, measures = _enhance_scan(scan, options)
+                    with atomic_write(destination / output) as temporary:
+                        Image.fromarray(after).save(temporary, "PNG", compress_level=1)
+                    row |= measures | {"output": output}
+                    if frame == 0:
+                        sheet.append(_side_by_side(before, after))
+                        bar.total += scan.frames - 1
+                rows.append(row)
                 bar.update()
-
-    table = pd.DataFrame(rows, columns=COLUMNS)
-    text = table.round(4).to_csv(index=False, quoting=csv.QUOTE_NONNUMERIC)
-    for file, content in ("table.csv", text), ("sheet.html", "\n".join(sheet)):
-        with atomic_write(destination / file) as temporary:  # "-sig" tells Excel the encoding
-            temporary.write_bytes(content.encode("utf-8-sig", "backslashreplace"))
+    finally:
+        bar.close()
+        table = pd.DataFrame(rows, columns=COLUMNS)
+        if rows:
+            _write_reports(destination, table, "\n".join(sheet))
     return table
+
+
+def _frames(path: Path) -> Iterator[Scan | str]:
+    """A file's frames, and then the reason if the rest cannot be used."""
+    try:
+        for frame, scan in enumerate(load_scans(path)):
+            if frame == 0 and _too_faint(255 * (scan.image if scan.rgb is None else scan.rgb)):
+                raise ValueError(
+                    f"{path.name} uses under a sixteenth of its grey scale, so 8 bits would lose "
+                    "the picture. Are these 8 or 12 bits stored as 16? Rescale them first"
+                )
+            yield scan
+    except (ValueError, OSError, ImportError) as error:
+        yield str(error)
+
+
+def _too_faint(levels: np.ndarray) -> bool:
+    """Whether a picture of more than 8 bits spans only a few of the 255 levels."""
+    return bool(0 < np.ptp(levels) <= 16 and abs(levels - levels.round()).max() > 1e-3)
 
 
 def _file_names(source: Path) -> list[str]:
     if source.is_file():
         return [source.name]
-    paths = [path.relative_to(source) for path in sorted(source.rglob("*")) if not path.is_dir()]
+    # A link to a folder is not followed, so it is listed, to be reported as skipped.
+    found = (path for path in sorted(source.rglob("*")) if path.is_symlink() or not path.is_dir())
+    paths = [path.relative_to(source) for path in found]
     names = [path.as_posix() for path in paths if not any(p.startswith(".") for p in path.parts)]
     if not names:
         raise FileNotFoundError(f"There is no file at or in {source}")
@@ -108,9 +127,18 @@ def _enhance_scan(scan: Scan, options: dict[str, Any]) -> tuple[np.ndarray, np.n
     measures = dict(zip(MEASURES, map(float, (*values, overlay.mean())), strict=True))
     if scan.spacing:
         measures |= {"row mm": 1e3 * scan.spacing[0], "column mm": 1e3 * scan.spacing[1]}
-    pair = (scan.image, calm) if scan.rgb is None else (scan.rgb, scan.rgb + change[..., None])
+    pair = scan.image, calm
+    if scan.rgb is not None:
+        pair = scan.rgb, scan.rgb + change[..., None] * scan.tint
     before, after = (np.rint(255 * picture.clip(0, 1)).astype(np.uint8) for picture in pair)
     return before, after, measures
+
+
+def _write_reports(folder: Path, table: pd.DataFrame, sheet: str) -> None:
+    text = table.round(4).to_csv(index=False, quoting=csv.QUOTE_NONNUMERIC)
+    for file, content in ("table.csv", text), ("sheet.html", sheet):
+        with atomic_write(folder / file) as temporary:  # "-sig" tells Excel the encoding
+            temporary.write_bytes(content.encode("utf-8-sig", "backslashreplace"))
 
 
 def _side_by_side(before: np.ndarray, after: np.ndarray) -> str:
