@@ -5,7 +5,6 @@ usutils/results, where chapter 14 reads them. Run the part "speed" on an idle ma
 """
 
 import argparse
-import resource
 import timeit
 from collections.abc import Callable
 from functools import partial
@@ -13,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy import ndimage, stats
+from scipy import ndimage
 
 from usutils import enhance, imaging, metrics
 from usutils.data import downloads
@@ -21,8 +20,9 @@ from usutils.data.arrays import load_picmus_envelopes
 from usutils.data.examples import example_scan
 from usutils.enhancement import add_speckle, scan_mask
 from usutils.pipelines.library import RESULTS, save_table
+from usutils.pipelines.reconstruction_study import interval
 from usutils.pipelines.rivals import RIVALS, in_log_domain, log_deviation, tune
-from usutils.pipelines.scans import real_scans
+from usutils.pipelines.scans import centre, real_scans
 from usutils.pipelines.speckle_pairs import pelvic_frames, phantom_pair
 
 VARIANCES = (0.01, 0.05, 0.1, 0.2, 0.5)
@@ -47,8 +47,7 @@ def fair_bm3d(variance: float) -> Method:
 
 def centres(split: str) -> list[np.ndarray]:
     """The central 256 x 256 pixels of each real scan of a split."""
-    scans = real_scans(split).values()
-    return [s[len(s) // 2 - 128 :, s.shape[1] // 2 - 128 :][:256, :256] for s in scans]
+    return [centre(scan) for scan in real_scans(split).values()]
 
 
 def noise_study() -> dict[str, pd.DataFrame]:
@@ -72,7 +71,7 @@ def noise_study() -> dict[str, pd.DataFrame]:
             rows.append({"scan": number, "variance": variance, **scores})
     table = pd.DataFrame(rows)
     print(table.drop(columns="scan").groupby("variance").mean().round(2).to_string())
-    print("Gain over BM3D:", interval((table.Learned - table.BM3D).groupby(table.scan).mean()))
+    print("Gain over BM3D:", lead((table.Learned - table.BM3D).groupby(table.scan).mean()))
     return {"despeckler-noise": table}
 
 
@@ -93,7 +92,7 @@ def grain_study(frames: Path) -> dict[str, pd.DataFrame]:
     )
     print(phantoms.mean().round(2).to_string())
     best = phantoms.drop(columns="Learned").mean().idxmax()
-    print(f"Gain over {best}:", interval(phantoms.Learned - phantoms[best]))
+    print(f"Gain over {best}:", lead(phantoms.Learned - phantoms[best]))
 
     # Real grain is fainter than the phantoms', so TV also gets a setting that just removes 35 %.
     for amount in 0.01 * 1.2 ** np.arange(20):
@@ -144,23 +143,17 @@ def picmus_scores(method: Method) -> dict[str, float]:
 
 
 def speed() -> None:
-    """Print the best of a few runs, then the peak memory of a 4,000 x 4,000 picture."""
+    """Print the best of a few runs on 256 x 256 pixels."""
     noisy = add_speckle(centres("test")[0], 0.1, seed=0)
-    for side, repeats in (256, 20), (1024, 3), (4000, 1):
-        image = np.pad(noisy, (0, side - 256), "symmetric")
-        ours = min(timeit.repeat(partial(enhance, image, "learned", 0.1), number=1, repeat=repeats))
-        print(f"{side} x {side}: {1e3 * ours:.0f} ms")
-    print(f"Peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.2f} GB")
-    rivals = {name: fixed(in_log_domain(RIVALS[name]), 0.3) for name in ("TV", "NLM")}
-    for name, method in (rivals | {"BM3D": fair_bm3d(0.1)}).items():
-        theirs = min(timeit.repeat(partial(method, noisy), number=1, repeat=3))
-        print(f"{name}, 256 x 256: {1e3 * theirs:.0f} ms")
+    methods: dict[str, Method] = {"Learned": partial(enhance, variance=0.1), "BM3D": fair_bm3d(0.1)}
+    methods |= {name: fixed(in_log_domain(RIVALS[name]), 0.3) for name in ("TV", "NLM")}
+    for name, method in methods.items():
+        best = min(timeit.repeat(partial(method, noisy), number=1, repeat=5))
+        print(f"{name}, 256 x 256: {1e3 * best:.0f} ms")
 
 
-def interval(gains: pd.Series) -> str:
-    """A mean with its 95 % t interval, and the worst case."""
-    half = stats.t.ppf(0.975, len(gains) - 1) * gains.sem()
-    return f"{gains.mean():.2f} +- {half:.2f} dB, at least {gains.min():.2f}"
+def lead(gains: pd.Series) -> str:
+    return f"{interval(gains)} dB, at least {gains.min():.2f}"
 
 
 def main() -> None:

@@ -5,10 +5,10 @@ from functools import partial
 
 import numpy as np
 import pywt
-from scipy import fft, ndimage
+from scipy import fft
 
-from usutils import enhance
-from usutils.data.examples import example_scan, has_example
+from usutils import enhance, metrics
+from usutils.data.examples import example_scan
 from usutils.enhancement import add_speckle, band_responses
 from usutils.pipelines.baselines import bayes_shrink
 
@@ -43,16 +43,12 @@ def timings() -> None:
 
 
 def untouched_scans() -> None:
-    for name in filter(has_example, ["pelvis", "heart"]):
-        pair = [scan := example_scan(name).image, enhance(scan, "wavelet")]
-        even = (ndimage.gaussian_gradient_magnitude(scan, 6) < 0.002) & (scan > 0.1)
-        grain = [(x - ndimage.gaussian_filter(x, 4))[even].std() for x in pair]
-        before, after = (ndimage.gaussian_gradient_magnitude(x, 2) for x in pair)
-        borders = before > np.percentile(before, 98)
+    for name in "pelvis", "heart":
+        calm = enhance(scan := example_scan(name).image, "wavelet")
         print(
-            f"{name}: keeps {grain[1] / grain[0]:.0%} of the grain, "
-            f"{after[borders].sum() / before[borders].sum():.0%} of the borders' gradient, "
-            f"{pair[1].mean() / scan.mean():.1%} of the brightness"
+            f"{name}: removes {metrics.grain_removed(calm, scan):.0%} of the grain, "
+            f"keeps {metrics.borders_kept(calm, scan):.0%} of the borders' gradient "
+            f"and {calm.mean() / scan.mean():.1%} of the brightness"
         )
 
 

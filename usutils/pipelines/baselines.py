@@ -1,15 +1,15 @@
-"""The classical filters that an enhancement method has to beat, each set up to do its best."""
+"""The DBN study's two classical baselines: BayesShrink, and a blur of the best width."""
 
 from collections.abc import Iterable
+from functools import partial
 
 import numpy as np
-from scipy import ndimage
 from skimage.restoration import denoise_wavelet
 
 from ..enhancement import scan_mask
-from ..enhancement.speckle import BRIGHTNESS, speckle_outcomes
 from ..metrics import psnr
 from .library import Case
+from .rivals import gaussian_blur, in_log_domain, log_deviation
 
 
 def bayes_shrink(noisy: np.ndarray, variance: float) -> np.ndarray:
@@ -17,19 +17,8 @@ def bayes_shrink(noisy: np.ndarray, variance: float) -> np.ndarray:
 
     It is told the true noise of that log at brightness 0.3, and the mean brightness is restored.
     """
-    sigma = np.interp(0.3, BRIGHTNESS, np.log(speckle_outcomes(variance) + 0.05).std(axis=1))
-    log = denoise_wavelet(
-        np.log(noisy + 0.05), float(sigma), "sym8", wavelet_levels=4, rescale_sigma=False
-    )
-    result = np.maximum(np.exp(log) - 0.05, 0) * scan_mask(noisy)
-    return np.minimum(result * noisy.mean() / result.mean(), 1)
-
-
-def gaussian_blur(noisy: np.ndarray, width: float) -> np.ndarray:
-    """Blur by a Gaussian of this deviation in pixels, without mixing in the black surround."""
-    inside = scan_mask(noisy)
-    weight = ndimage.gaussian_filter(inside.astype(np.float32), width)
-    return np.minimum(ndimage.gaussian_filter(noisy, width) / np.maximum(weight, 1e-6), 1) * inside
+    shrink = partial(denoise_wavelet, wavelet="sym8", wavelet_levels=4, rescale_sigma=False)
+    return in_log_domain(shrink)(noisy, log_deviation(variance))
 
 
 def best_widths(cases: Iterable[Case]) -> dict[float, float]:

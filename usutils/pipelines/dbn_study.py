@@ -14,7 +14,7 @@ import pandas as pd
 from ..enhancement import MODES, scan_mask
 from ..enhancement.texture import FEATURES
 from ..metrics import cq, psnr, sdme, ssim
-from .baselines import bayes_shrink, best_widths, gaussian_blur
+from .baselines import bayes_shrink, best_widths
 from .enhance import enhance
 from .library import (
     JUDGES,
@@ -25,7 +25,8 @@ from .library import (
     save_table,
     whole_cases,
 )
-from .scans import phantom_scans, real_scans, restyle
+from .rivals import gaussian_blur
+from .scans import centre, phantom_scans, real_scans, restyle
 from .selection import picks, train_selector
 
 SEEDS = range(5)
@@ -64,7 +65,7 @@ def run_study(folder: str | Path, library: pd.DataFrame, log: Callable[[str], An
         "centres": lambda: measure_looks(centres=True),
     }
     for name, measure in steps.items():
-        if (Path(folder) / f"{name}.csv").exists():
+        if (Path(folder).expanduser() / f"{name}.csv").exists():
             log(f"{name}.csv is there already; delete it to measure again")
         else:
             log(f"measuring {name}.csv")
@@ -118,7 +119,7 @@ def measure_looks(*, centres: bool = False) -> pd.DataFrame:
     for look, change in LOOKS.items():
         changed = {name: restyle(scan, **change) for name, scan in scans.items()}
         if centres:
-            changed = {name: _centre(scan) for name, scan in changed.items()}
+            changed = {name: centre(scan) for name, scan in changed.items()}
         for case in whole_cases(changed, every=3):
             results = {
                 "BayesShrink": bayes_shrink(case.noisy, case.variance),
@@ -197,8 +198,3 @@ def summary(table: pd.DataFrame) -> pd.DataFrame:
         closed = compare(table, method, "best single mode", "cq", ceiling="perfect choice")
         means.loc[method, ["closed", "low", "high"]] = closed
     return means
-
-
-def _centre(image: np.ndarray, side: int = 256) -> np.ndarray:
-    top, left = (max(n - side, 0) // 2 for n in image.shape)
-    return image[top : top + side, left : left + side]

@@ -3,13 +3,20 @@
 from collections.abc import Callable, Sequence
 
 import numpy as np
-from scipy import optimize
+from scipy import ndimage, optimize
 from skimage import restoration
 
-from ..enhancement import add_speckle
-from .baselines import gaussian_blur
+from ..enhancement.speckle import BRIGHTNESS, scan_mask, speckle_outcomes
 
 Filter = Callable[[np.ndarray, float], np.ndarray]
+
+
+def gaussian_blur(noisy: np.ndarray, width: float) -> np.ndarray:
+    """Blur by a Gaussian of this deviation in pixels, without mixing in the black surround."""
+    inside = scan_mask(noisy)
+    weight = ndimage.gaussian_filter(inside.astype(np.float32), width)
+    return np.minimum(ndimage.gaussian_filter(noisy, width) / np.maximum(weight, 1e-6), 1) * inside
+
 
 #: Each takes a picture and one setting, which smooths more as it grows and is useful near 0.1.
 RIVALS: dict[str, Filter] = {
@@ -20,18 +27,19 @@ RIVALS: dict[str, Filter] = {
 
 
 def in_log_domain(smooth: Filter) -> Filter:
-    """Make a filter work on ``log(image + 0.05)``, and restore the mean brightness afterwards."""
+    """Make a filter work on ``log(image + 0.05)``, and restore the surround and the mean."""
 
     def homomorphic(image: np.ndarray, amount: float) -> np.ndarray:
         result = np.exp(smooth(np.log(image + 0.05), amount)) - 0.05
-        return np.clip(result * image.mean() / max(result.mean(), 1e-9), 0, 1)
+        result = np.maximum(result, 0) * scan_mask(image)
+        return np.minimum(result * image.mean() / max(result.mean(), 1e-9), 1)
 
     return homomorphic
 
 
 def log_deviation(variance: float) -> float:
     """The deviation that added speckle gives ``log(image + 0.05)`` at a brightness of 0.3."""
-    return float(np.log(add_speckle(np.full((256, 256), 0.3), variance, seed=0) + 0.05).std())
+    return float(np.interp(0.3, BRIGHTNESS, np.log(speckle_outcomes(variance) + 0.05).std(axis=1)))
 
 
 def tune(smooth: Filter, pairs: Sequence[np.ndarray], mask: np.ndarray | bool = True) -> float:

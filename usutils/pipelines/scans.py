@@ -45,6 +45,12 @@ def restyle(scan: np.ndarray, *, zoom: float = 1, gain: float = 1, gamma: float 
     return np.minimum(gain * scan**gamma, 1)
 
 
+def centre(scan: np.ndarray, side: int = 256) -> np.ndarray:
+    """The central square of a scan, which is nearly all tissue."""
+    top, left = (max(n - side, 0) // 2 for n in scan.shape)
+    return scan[top : top + side, left : left + side]
+
+
 def random_view(scan: np.ndarray, rng: np.random.Generator, size: int = 192) -> np.ndarray:
     """Cut out a square, mostly of tissue, at a random zoom, brightness and grey curve."""
     for _ in range(100):
