@@ -1,19 +1,23 @@
 """Train the deep belief network that picks the wavelet filter's mode. It takes a few seconds."""
 
 import argparse
+from pathlib import Path
 
+from usutils.data.weights import load_weights
 from usutils.pipelines.library import RESULTS, load_table
 from usutils.pipelines.selection import save_selector, train_selector
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("output", help="the weight file to write")
+    parser.add_argument("output", type=Path, help="the weight file to write")
     parser.add_argument("--library", default=RESULTS, help="folder of library.csv (the package's)")
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
     command = f"python data_scripts/train_dbn.py dbn.safetensors --seed {args.seed}"
     try:
+        if args.output.exists():
+            load_weights(args.output, model="dbn")  # replace nothing but an earlier DBN
         network = train_selector(load_table("library", args.library), seed=args.seed)
         save_selector(network, args.output, command=command, seed=args.seed)
     except (ValueError, OSError) as error:

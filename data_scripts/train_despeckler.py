@@ -5,6 +5,7 @@ from pathlib import Path
 
 from usutils.data.weights import save_weights
 from usutils.pipelines.despeckler_training import train_despeckler
+from usutils.training import TrainingDiverged
 
 STEPS = {"noise": 1500, "grain": 4000}
 
@@ -19,20 +20,27 @@ def main() -> None:
     args = parser.parse_args()
 
     name, steps = f"despeckler-{args.kind}", args.steps or STEPS[args.kind]
-    checkpoint = args.out / f"{name}.checkpoint"
-    network, history = train_despeckler(
-        args.kind, steps, args.frames, seed=args.seed, checkpoint=checkpoint
-    )
-    save_weights(
-        args.out / f"{name}.safetensors",
-        network.half().state_dict(),
-        model=name,
-        command=f"python data_scripts/train_despeckler.py {args.kind} --steps {steps}",
-        seed=args.seed,
-        cpu_seconds=round(history.cpu_seconds),
-        validation_losses=[round(loss, 3) for loss in history.validation_losses],
-    )
-    print(f"Wrote {args.out / name}.safetensors")
+    weights, checkpoint = args.out / f"{name}.safetensors", args.out / f"{name}.checkpoint"
+    try:
+        if weights.exists() and not checkpoint.exists():
+            raise FileExistsError(
+                f"{weights} is from another run: move it, or choose another folder"
+            )
+        network, history = train_despeckler(
+            args.kind, steps, args.frames, seed=args.seed, checkpoint=checkpoint
+        )
+        save_weights(
+            weights,
+            network.half().state_dict(),
+            model=name,
+            command=f"python data_scripts/train_despeckler.py {args.kind} --steps {steps}",
+            seed=args.seed,
+            cpu_seconds=round(history.cpu_seconds),
+            validation_losses=[round(loss, 3) for loss in history.validation_losses],
+        )
+    except (ValueError, OSError, TrainingDiverged) as error:
+        parser.exit(1, f"error: {error}\n")
+    print(f"Wrote {weights}")
 
 
 if __name__ == "__main__":

@@ -33,7 +33,7 @@ def test_a_newer_format_is_refused(path, monkeypatch):
 @pytest.mark.parametrize("keep", [0, 20, -4])
 def test_a_cut_file_is_refused(path, keep):
     path.write_bytes(path.read_bytes()[:keep])
-    with pytest.raises(ValueError, match="damaged"):
+    with pytest.raises(ValueError, match="damaged" if keep else "empty"):
         load_weights(path)
 
 
@@ -47,3 +47,12 @@ def test_foreign_and_missing_files_are_refused(path):
 
 def test_all_shipped_weights_stay_under_20_mb():
     assert sum(file.stat().st_size for file in SHIPPED.glob("*")) < 20e6
+
+
+def test_a_tilde_is_the_home_folder(tmp_path, monkeypatch):
+    for name in "HOME", "USERPROFILE":
+        monkeypatch.setenv(name, str(tmp_path / "home"))
+    monkeypatch.chdir(tmp_path)
+    save_weights("~/a.safetensors", {"w": torch.ones(1)}, model="toy")
+    assert [path.name for path in tmp_path.iterdir()] == ["home"]
+    assert load_weights("~/a.safetensors")[1]["model"] == "toy"

@@ -4,6 +4,9 @@ import os
 import subprocess
 import sys
 import sysconfig
+import tomllib
+
+from packaging.requirements import Requirement
 
 from tools.notebooks import ROOT
 
@@ -49,3 +52,11 @@ def test_an_installed_wheel_reconstructs_and_enhances(tmp_path):
     subprocess.run(
         [sys.executable, "-S", "-c", BOTH_PATHS], cwd=target, env=environment, check=True
     )
+
+
+def test_users_get_lower_bounds_only_and_jupyter_book_1():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
+    for requirement in map(Requirement, project["dependencies"]):
+        assert {bound.operator for bound in requirement.specifier} == {">="}, requirement
+    book = {r.name: r.specifier for r in map(Requirement, project["optional-dependencies"]["book"])}
+    assert "1.0.4" in book["jupyter-book"] and "2.0" not in book["jupyter-book"]

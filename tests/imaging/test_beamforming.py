@@ -135,3 +135,10 @@ def test_arrival_is_the_earliest_of_all_elements(x, z, setup):
 def test_bad_input_is_named(point, make, cause):
     with pytest.raises(ValueError, match=cause):
         make(point)
+
+
+def test_the_wrong_kind_of_object_is_named(point):
+    with pytest.raises(TypeError, match="setup.grid"):
+        beamform(point, point.setup)
+    with pytest.raises(TypeError, match=r"phantom.scene\(\)"):
+        imaging.simulate(imaging.Phantom(), point.setup)

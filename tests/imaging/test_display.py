@@ -53,3 +53,8 @@ def test_sampling_a_grid_at_its_own_pixels_keeps_the_edges():
 def test_bad_input_is_named(make, cause):
     with pytest.raises(ValueError, match=cause):
         make()
+
+
+def test_decibels_are_not_compressed_twice():
+    with pytest.raises(ValueError, match="look like decibels"):
+        imaging.bmode([0, -20, -60])

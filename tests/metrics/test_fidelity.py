@@ -63,6 +63,10 @@ def test_bytes_need_their_peak(metric):
         metric(image, reference)
     with pytest.raises(ValueError, match="peak="):
         metric(image, reference / 255)
+    mostly_black = image * (np.arange(50) < 15)
+    for arguments in (mostly_black, reference / 255, 1), (image / 255, reference, 255):
+        with pytest.raises(ValueError, match="one scale"):
+            metric(*arguments[:2], peak=arguments[2])
     assert metric(image, reference, peak=255) == pytest.approx(metric(image / 255, reference / 255))
 
 

@@ -30,3 +30,11 @@ def test_the_rim_of_the_sector_is_no_border():
 @pytest.mark.filterwarnings("error")
 def test_nothing_to_measure_gives_nan(image):
     assert np.isnan(grain_removed(image, image)) and np.isnan(borders_kept(image, image))
+
+
+@pytest.mark.parametrize("judge", [grain_removed, borders_kept])
+def test_bytes_and_colour_are_refused(judge):
+    with pytest.raises(ValueError, match="divide bytes by 255"):
+        judge(STEP, np.uint8(255 * STEP))
+    with pytest.raises(ValueError, match="grey images"):
+        judge(*[np.dstack([STEP] * 3)] * 2)

@@ -4,6 +4,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
+from PIL import Image
 from scipy import ndimage
 
 from usutils import enhance, load_image
@@ -145,3 +146,8 @@ def test_weights_for_other_modes_are_refused(monkeypatch):
     monkeypatch.setitem(MODES, "light-even", Mode("haar", (1,)))
     with pytest.raises(ValueError, match="MODES has changed"):
         shipped_selector.__wrapped__()
+
+
+def test_a_pillow_palette_is_not_taken_for_brightness():
+    with pytest.raises(ValueError, match="palette indices"):
+        enhance(Image.new("P", (32, 32)))

@@ -4,6 +4,7 @@ import torch
 
 from usutils import imaging, metrics, reconstruct
 from usutils.data.datasets import make_frame, rf_to_iq
+from usutils.data.weights import save_weights
 from usutils.pipelines.reconstruct import load_network, reconstruct_rf
 
 GRID = imaging.paper_grid()
@@ -74,6 +75,8 @@ def test_tensors_and_zeros_are_taken_and_nothing_else_changes(crop):
         (lambda iq: iq[0], "expected"),
         (lambda iq: iq * np.nan, "NaN"),
         (lambda iq: iq[::-1], "reversed"),
+        (lambda iq: iq[[1, 0, 2]], "shuffled"),
+        (lambda iq: iq[[0, 2, 1]], "shuffled"),
         (np.conj, "conjugate"),
     ],
 )
@@ -94,6 +97,18 @@ def test_a_stack_that_does_not_fit_is_refused(frame, spoil, message):
 def test_another_geometry_is_refused(crop, grid):
     with pytest.raises(ValueError, match="beamform on paper_setup"):
         reconstruct(crop, "cid-net", grid=grid)
+
+
+@pytest.mark.parametrize("model", ["compound", "coherence"])
+def test_waves_on_the_last_axis_are_refused_without_a_network_too(frame, model):
+    with pytest.raises(ValueError, match="axes are swapped"):
+        reconstruct(frame.iq.transpose(1, 2, 0), model)
+
+
+def test_bare_weights_are_told_how_to_be_saved(frame, tmp_path):
+    save_weights(tmp_path / "a.safetensors", {"w": torch.ones(1)}, model="cid-net")
+    with pytest.raises(ValueError, match="save_network"):
+        reconstruct(frame.iq, tmp_path / "a.safetensors")
 
 
 def test_wrong_models_are_named(frame):

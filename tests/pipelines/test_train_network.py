@@ -69,3 +69,25 @@ def test_the_script_trains_and_never_overwrites_another_run(tmp_path, monkeypatc
         assert message in capsys.readouterr().err
         (tmp_path / "cid-net.checkpoint").unlink(missing_ok=True)
     assert weights.read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    "command, name",
+    [
+        ("train_dbn.py notes.txt", "notes.txt"),
+        ("train_despeckler.py noise --out .", "despeckler-noise.safetensors"),
+        ("train_position_net.py frames .", "position-net.safetensors"),
+    ],
+)
+def test_no_other_trainer_overwrites_a_file(command, name, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "argv", command.split())
+    (tmp_path / name).write_text("a week's work")
+    with pytest.raises(SystemExit):
+        runpy.run_path(str(SCRIPT.with_name(sys.argv[0])), run_name="__main__")
+    assert name in capsys.readouterr().err and (tmp_path / name).read_text() == "a week's work"
+
+
+def test_a_mistyped_plan_is_refused():
+    with pytest.raises(ValueError, match="'glorot'"):
+        replace(PLANS["quick"], start="glorot")

@@ -76,3 +76,4 @@ def test_images_share_one_scale_unless_told_otherwise(shown):
     images = {"Dim": 0.5 * np.eye(3), "Bright": torch.eye(3)}
     assert [ax.images[0].get_clim() for ax in image_row(images)] == [(0, 1), (0, 1)]
     assert image_row(images, limits=None)[0].images[0].get_clim() == (0, 0.5)
+    assert np.array_equal(images["Dim"], 0.5 * np.eye(3)) and images["Bright"].equal(torch.eye(3))

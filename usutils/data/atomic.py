@@ -25,7 +25,7 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[Path]:
     ...     Path(folder, "notes.txt").read_text()
     'all or nothing'
     """
-    path = Path(path).resolve()  # write through a symbolic link instead of replacing it
+    path = Path(path).expanduser().resolve()  # write through a link instead of replacing it
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.with_name(f".{uuid.uuid4().hex}.part")
     try:

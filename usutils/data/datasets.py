@@ -150,7 +150,7 @@ def write_frames(
     if not 0 <= shard < shards:
         raise ValueError(f"shard must be from 0 to {shards - 1}, not {shard}")
     for index in tqdm(range(shard, count, shards), desc=split, unit="frame", disable=not progress):
-        path = Path(folder) / f"{split}-{index:06d}.h5"
+        path = Path(folder).expanduser() / f"{split}-{index:06d}.h5"
         if path.exists():
             with _open(path) as file:
                 if "rf" in file or not rf:
@@ -171,10 +171,12 @@ class FrameSet(Sequence):
 
     def __init__(self, folder: str | Path, split: str, *, rf: bool = False) -> None:
         identify(split, 0)
-        self.paths = sorted(Path(folder).glob(f"{split}-{'[0-9]' * 6}.h5"))
+        self.paths = sorted(Path(folder).expanduser().glob(f"{split}-{'[0-9]' * 6}.h5"))
         self.names = ["iq", "target", "rf", "rf_target"] if rf else ["iq", "target"]
         if not self.paths:
-            raise FileNotFoundError(f"no {split} frames in {folder}: make them with write_frames")
+            raise FileNotFoundError(
+                f"no {split} frames in {folder}: make them with write_frames or simulate_dataset.py"
+            )
 
     def __len__(self) -> int:
         return len(self.paths)

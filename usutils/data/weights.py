@@ -10,6 +10,7 @@ import safetensors.torch
 import torch
 
 from .atomic import atomic_write
+from .reading import reading
 
 FORMAT_VERSION = 1
 SHIPPED = Path(__file__).parents[1] / "weights"
@@ -53,12 +54,13 @@ def load_weights(
     about : dict
         The keywords given to `save_weights`, and ``"format"``.
     """
-    try:
-        with safetensors.safe_open(path, "pt") as file:
-            about = json.loads((file.metadata() or {})["usutils"])
-            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
-    except (safetensors.SafetensorError, KeyError) as error:
-        raise ValueError(f"{path} is damaged, or is not a usutils weight file ({error})") from None
+    with reading(path, "weights") as found:
+        try:
+            with safetensors.safe_open(found, "pt") as file:
+                about = json.loads((file.metadata() or {})["usutils"])
+                tensors = {key: file.get_tensor(key).clone() for key in file.keys()}  # noqa: SIM118
+        except (safetensors.SafetensorError, KeyError) as error:
+            raise ValueError(f"it is damaged, or not a usutils weight file ({error})") from None
     if about["format"] > FORMAT_VERSION:
         raise ValueError(
             f"{path} has format {about['format']}, newer than {FORMAT_VERSION}: update usutils"

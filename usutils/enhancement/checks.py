@@ -12,6 +12,8 @@ def unit_image(image: ArrayLike) -> np.ndarray:
     8- and 16-bit unsigned integers are divided by their type's largest value. Any other scale
     would be a guess, so it is refused.
     """
+    if getattr(image, "mode", None) == "P":
+        raise ValueError("this Pillow image holds palette indices: read its file with load_image")
     image = np.asarray(image)
     if image.ndim != 2 or not image.size:
         raise ValueError(

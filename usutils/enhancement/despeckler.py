@@ -1,6 +1,7 @@
 """A small U-Net that removes speckle, and how to run it on a picture of any size."""
 
-from itertools import product
+import math
+from itertools import pairwise, product
 
 import numpy as np
 import torch
@@ -13,7 +14,7 @@ from .checks import unit_image
 from .speckle import MAX_VARIANCE, scan_mask
 
 STRIDE = 8  # pixels of the picture in one pixel of the coarsest level
-TILE, HALO = 768, 96  # no output depends on a pixel further away than the halo
+TILE, HALO = 768, 72  # no output depends on a pixel further away than the halo
 
 
 class Block(nn.Sequential):
@@ -105,14 +106,20 @@ def despeckle(network: Despeckler, image: ArrayLike, variance: float | None = No
     rows, columns = image.shape
     padded = np.pad(image, [(0, -rows % STRIDE), (0, -columns % STRIDE)], "symmetric")
     result = np.empty_like(padded)
-    for top, left in product(range(0, rows, TILE), range(0, columns, TILE)):
+    for (top, bottom), (left, right) in product(*map(_spans, padded.shape)):
         above, before = min(top, HALO), min(left, HALO)
-        tile = padded[top - above : top + TILE + HALO, left - before : left + TILE + HALO]
+        tile = padded[top - above : bottom + HALO, left - before : right + HALO]
         inputs = np.stack([tile, np.full_like(tile, np.sqrt(variance or 0))])
         calm = network(torch.from_numpy(inputs)[None])[0, 0, above:, before:]
-        result[top : top + TILE, left : left + TILE] = calm[:TILE, :TILE].numpy()
+        result[top:bottom, left:right] = calm[: bottom - top, : right - left].numpy()
     result = result[:rows, :columns].clip(0, 1) * scan_mask(image)
     return _stay_faithful(result, image) if variance is None else result
+
+
+def _spans(length: int) -> list[tuple[int, int]]:
+    """Cut an axis evenly into as few parts as will do. Its two ends need no halo."""
+    parts = max(1, math.ceil((length - 2 * HALO) / TILE))
+    return list(pairwise(STRIDE * (length // STRIDE * i // parts) for i in range(parts + 1)))
 
 
 def _stay_faithful(result: np.ndarray, image: np.ndarray) -> np.ndarray:

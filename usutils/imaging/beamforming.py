@@ -41,6 +41,11 @@ def beamform(
     -------
     (transmits, rows, columns) complex64 images, which keep the carrier's phase.
     """
+    if not isinstance(channels, Channels) or not isinstance(grid, Grid):
+        raise TypeError(
+            "expected Channels, from simulate or load_channels, and a grid, such as setup.grid; "
+            f"not {type(channels).__name__} and {type(grid).__name__}"
+        )
     _checks.between("f_number", f_number, 0, 20, "depths per aperture")
     if apodisation not in _WINDOWS:
         raise ValueError(f"apodisation must be one of {list(_WINDOWS)}, not {apodisation!r}")

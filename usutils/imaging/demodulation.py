@@ -51,9 +51,11 @@ def demodulate(channels: Channels) -> Channels:
     samples = channels.data.shape[-1]
     size = next_fast_len(samples + 32)
     low_pass = 1 / (1 + (torch.fft.fftfreq(size, 1 / rate) / min(twin / 2, 1.2 * band)) ** 16)
-    mixed = channels.data.astype(np.float32) * _carrier(channels, -channels.times)
-    iq = torch.fft.ifft(torch.fft.fft(torch.from_numpy(mixed), size) * (2 * low_pass))
-    return replace(channels, data=iq[..., :samples].numpy())
+    carrier, iq = _carrier(channels, -channels.times), np.empty(channels.data.shape, np.complex64)
+    for wave, rf in enumerate(channels.data):  # one at a time, which stays in the cache
+        spectra = torch.fft.fft(torch.from_numpy(rf.astype(np.float32) * carrier), size)
+        iq[wave] = torch.fft.ifft(spectra * (2 * low_pass))[:, :samples].numpy()
+    return replace(channels, data=iq)
 
 
 def modulate(channels: Channels, *, samples_per_cycle: int = 4) -> Channels:

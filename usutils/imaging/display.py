@@ -47,7 +47,10 @@ def bmode(iq: ArrayLike, dynamic_range: float = 60.0, *, peak: float | None = No
     >>> bmode([1, 0.1j, 0.001, 0], 40).tolist()
     [1.0, 0.5, 0.0, 0.0]
     """
-    envelope = np.abs(_checks.finite("iq", iq) * 1.0)  # a float, as abs(-32768) overflows int16
+    values = _checks.finite("iq", iq) * 1.0  # a float, as abs(-32768) overflows int16
+    if np.isrealobj(values) and values.size > 2 and values.min() < 0 and values.max() <= 0:
+        raise ValueError("no value is positive, so these look like decibels: give I/Q or envelopes")
+    envelope = np.abs(values)
     _checks.between("dynamic_range", dynamic_range, 1, 300, "dB")
     if peak is not None and not 0 < peak < np.inf:
         raise ValueError(f"peak must be a positive amplitude, not {peak}")

@@ -95,6 +95,8 @@ def simulate(
     >>> round(1e6 * float(channels.times[echo.argmax()]))
     100
     """
+    if not isinstance(scene, Scene):
+        raise TypeError(f"expected a Scene, such as phantom.scene(), not a {type(scene).__name__}")
     probe, rate = setup.probe, 2 * setup.probe.frequency
     speed = setup.speed_of_sound if speed_of_sound is None else speed_of_sound
     _checks.between("speed_of_sound", speed, 300, 7000, "metres per second")

@@ -51,7 +51,7 @@ def gcnr(image: ArrayLike, region: ArrayLike, background: ArrayLike, *, bins: in
     inside, outside = (np.sort(sample) for sample in _samples(image, region, background))
     if bins < 2:
         raise ValueError(f"gCNR needs at least 2 bins, not {bins}")
-    levels = np.union1d(inside, outside)
+    levels = np.sort(np.concatenate([inside, outside]))
     # The share of each region at or below each level: (2, levels)
     below = np.array([np.searchsorted(s, levels, "right") / s.size for s in (inside, outside)])
     edges = np.searchsorted(below.mean(axis=0), np.arange(1, bins + 1) / bins)

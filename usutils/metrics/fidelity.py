@@ -95,6 +95,9 @@ def _on_unit_scale(
             f"reference runs from {reference.min():g} to {reference.max():g}, outside 0 to "
             f"{peak:g}: scale both images to 0..1, or give the value of white as peak="
         )
-    if np.median(image) > 2 * peak:  # a few pixels may overshoot the reference, but not most
+    # A few pixels may overshoot the reference, but not many.
+    if np.mean(image > 2 * peak) > 0.1:
         raise ValueError(f"image lies far above peak={peak:g}: put both images on one scale")
+    if peak >= 255 and 0 < min(image.max(), reference.max()) <= 1:
+        raise ValueError(f"peak is {peak:g}, but an image ends at 1: put both images on one scale")
     return image / peak, reference / peak

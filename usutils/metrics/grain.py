@@ -20,7 +20,7 @@ def grain_removed(image: ArrayLike, original: ArrayLike) -> float:
     ----------
     image, original : (rows, columns), 0..1, after and before filtering
     """
-    pair = np.stack(as_pair(image, original))
+    pair = np.stack(_pictures(image, original))
     blurred = ndimage.gaussian_filter(pair, 4, axes=(1, 2))
     tissue = _clear_of_black(pair[1]) & (blurred[1] > 0.1)
     if not tissue.any():
@@ -37,13 +37,22 @@ def borders_kept(image: ArrayLike, original: ArrayLike) -> float:
 
     Those are its steepest 2 % of pixels. The result is NaN if the original has no border.
     """
-    pair = as_pair(image, original)
+    pair = _pictures(image, original)
     after, before = (ndimage.gaussian_gradient_magnitude(one, 2) for one in pair)
     inside = _clear_of_black(pair[1])
     if before.max(where=inside, initial=0) < 1e-6:
         return np.nan
     strong = inside & (before >= np.percentile(before[inside], 98))
     return float(after[strong].mean() / before[strong].mean())
+
+
+def _pictures(image: ArrayLike, original: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+    pair = as_pair(image, original)
+    if pair[0].ndim != 2:
+        raise ValueError(f"expected grey images (rows, columns), not shape {pair[0].shape}")
+    if (high := max(one.max() for one in pair)) > 2:  # a filter may overshoot a little
+        raise ValueError(f"grey values must run from 0 to 1, not to {high:g}: divide bytes by 255")
+    return pair
 
 
 def _clear_of_black(image: np.ndarray) -> np.ndarray:

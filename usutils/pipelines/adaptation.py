@@ -47,10 +47,13 @@ def adapt(
     device : str
     progress : bool
     """
-    if save is not None and Path(save).suffix != ".safetensors":
-        raise ValueError(f"save must name a .safetensors file, not {save}")
-    if save is not None and Path(save).exists():
-        raise FileExistsError(f"{save} exists: move it, or choose another name")
+    if save is not None:
+        save = Path(save).expanduser()
+        if save.suffix != ".safetensors":
+            raise ValueError(f"save must name a .safetensors file, not {save}")
+        if save.exists():
+            raise FileExistsError(f"{save} exists: move it, or choose another name")
+        save.parent.mkdir(parents=True, exist_ok=True)  # fail now, and not after the training
     waves = _as_frames(frames)
     count, tilts, rows, columns = waves.shape
     chosen = [tilts // 6, tilts // 2, tilts - 1 - tilts // 6] if inputs is None else [*inputs]

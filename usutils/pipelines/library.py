@@ -111,7 +111,7 @@ def save_table(table: pd.DataFrame, name: str, folder: str | Path) -> None:
 
 def load_table(name: str, folder: str | Path = RESULTS) -> pd.DataFrame:
     """Read a table of `save_table`; by default one of those that come with the package."""
-    path = Path(folder) / f"{name}.csv"
+    path = Path(folder).expanduser() / f"{name}.csv"
     with path.open(encoding="utf-8") as file:
         if file.readline() != HEADER:
             raise ValueError(f"{path} is not a table of this version of usutils: build it again")

@@ -31,8 +31,8 @@ def reconstruct(
     Parameters
     ----------
     iq : complex, (3, depth, angle)
-        The waves tilted by -20, 0 and +20 degrees, in that order, after `depth_gain`. Any complex
-        gain on them comes out as the same gain on the result.
+        The waves tilted by -20, 0 and +20 degrees, in that order, after `depth_gain` and with the
+        carrier's phase, as `beamform` leaves it. A complex gain on them comes out on the result.
     model : str, path or torch.nn.Module
         ``"position-net"``, the best and quickest network; the paper's ``"cid-net"`` or
         ``"2bid-net"``; the least-squares filter, ``"linear"``; the plain mean, ``"compound"``, or
@@ -55,6 +55,10 @@ def reconstruct(
     images = np.asarray(iq)
     if not np.iscomplexobj(images):
         raise ValueError("iq is real: give complex beamformed I/Q, not RF or an envelope")
+    if images.ndim == 3 and images.shape[2] == 3 < len(images):
+        raise ValueError(
+            f"expected (waves, depth, angle), not {images.shape}: the axes are swapped"
+        )
     if model == "compound":
         return compound(images)
     network, about = _resolve(model)
@@ -84,8 +88,8 @@ def reconstruct_rf(
     `usutils.data.datasets.rf_to_iq` takes the result to the I/Q grid.
     """
     images = np.asarray(rf)
-    network, about = load_network(model)
-    if np.iscomplexobj(images) or about["model"] != "id-net":
+    network, about = _resolve(model)
+    if np.iscomplexobj(images) or about.get("model") != "id-net":
         raise ValueError("reconstruct_rf is for ID-Net and real RF images: use reconstruct for I/Q")
     _check_geometry(images, grid, about["geometry"])
     return _apply(network, images, device)
@@ -109,6 +113,8 @@ def load_network(model: str | Path) -> tuple[nn.Module, dict[str, Any]]:
         return PositionNet.from_tensors(tensors), about
     if about["model"] not in NETWORKS:
         raise ValueError(f"{model} holds a {about['model']}, not one of {list(NETWORKS)}")
+    if "plan" not in about:
+        raise ValueError(f"{model} does not describe its network: write it with save_network")
     with torch.device("meta"):  # skips drawing random weights, which would disturb torch's seed
         network = NETWORKS[about["model"]](bias=about["plan"]["bias"])
     network.load_state_dict({name: tensor.float() for name, tensor in tensors.items()}, assign=True)
@@ -120,15 +126,13 @@ def _resolve(model: str | Path | nn.Module) -> tuple[nn.Module, dict[str, Any]]:
         return model, {}
     if model == "coherence":
         return CoherenceWeighting(), {}
-    if model in ("linear", "position-net"):
-        network, about = _position_net()
-        return network.get_submodule("linear" if model == "linear" else ""), about
-    return load_network(model)
+    if model == "linear":
+        network, about = _shipped("position-net")
+        return network.get_submodule("linear"), about
+    return _shipped(model) if model in (*NETWORKS, "position-net") else load_network(model)
 
 
-@cache
-def _position_net() -> tuple[nn.Module, dict[str, Any]]:
-    return load_network("position-net")  # its filter takes as long to prepare as to use
+_shipped = cache(load_network)  # a user's file is read afresh, as it may have been trained on
 
 
 def _place(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
@@ -183,11 +187,11 @@ def _check_geometry(images: np.ndarray, grid: Grid | None, geometry: dict[str, A
 
 
 def _check_order(iq: np.ndarray) -> None:
-    """Refuse reversed waves. The more a wave is tilted, the faster its phase turns with angle."""
-    phasors = np.exp(1j * np.angle(iq[[0, -1]]))
-    first, last = (phasors[..., 1:] * phasors[..., :-1].conj()).sum(axis=(1, 2)) / iq[0].size
-    if (last * first.conj()).imag < -0.05 - 3 / iq[0].size ** 0.5:
+    """Refuse waves out of order. The more one is tilted, the faster its phase turns with angle."""
+    phasors = np.exp(1j * np.angle(iq))
+    turns = (phasors[..., 1:] * phasors[..., :-1].conj()).sum(axis=(1, 2)) / iq[0].size
+    if np.triu(np.outer(turns.conj(), turns).imag).min() < -0.05 - 3 / iq[0].size ** 0.5:
         raise ValueError(
-            "these waves look reversed: give them in rising tilt (iq[::-1]), with angles rising "
+            "these waves look reversed or shuffled: give them in rising tilt, with angles rising "
             "towards +x, and with the carrier's phase as beamform keeps it (not its conjugate)"
         )

@@ -23,7 +23,7 @@ class Checkpoint:
         optimizer: torch.optim.Optimizer,
         settings: dict[str, Any],
     ) -> None:
-        self.path, self.model, self.optimizer = Path(path), model, optimizer
+        self.path, self.model, self.optimizer = Path(path).expanduser(), model, optimizer
         self.name = f"{type(model).__name__} checkpoint"
         shapes = {name: tensor.shape for name, tensor in model.state_dict().items()}
         self.settings = json.loads(json.dumps({**settings, "shapes": shapes}))
