@@ -9,7 +9,7 @@ from scipy import fft
 
 from ..imaging import Channels, Probe, Setup, demodulate
 from .arrays import PICMUS_GROUP, read_variables
-from .reading import reading
+from .reading import check_frame, reading
 
 
 def load_channels(path: str | os.PathLike[str], frame: int = 0) -> Channels:
@@ -110,8 +110,7 @@ def _read_uff(path: Path, name: str, frame: int) -> Channels:
 
 
 def _pick(frames: np.ndarray, frame: int) -> np.ndarray:
-    if not 0 <= frame < len(frames):
-        raise ValueError(f"there is no frame {frame}; its frames are 0 to {len(frames) - 1}")
+    check_frame(frame, len(frames))
     return np.array(
         frames[frame], np.complex64 if np.iscomplexobj(frames) else np.float32, order="C"
     )

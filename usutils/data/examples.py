@@ -17,7 +17,7 @@ EXAMPLES = {
 
 
 def has_example(name: str) -> bool:
-    """Whether `example_scan` can give this scan. Only ``"pelvis"`` can be absent."""
+    """Whether `example_scan` can give this scan. ``"pelvis"`` needs pydicom-data."""
     return _locate(name) is not None
 
 

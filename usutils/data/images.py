@@ -19,9 +19,9 @@ from PIL import TiffImagePlugin as TIFF
 from pydicom import pixels
 from pydicom.misc import is_dicom
 
-from .reading import reading
+from ..enhancement.checks import MAX_PIXELS
+from .reading import check_frame, reading
 
-MAX_PIXELS = 25_000_000  # in one frame, such as 5,000 x 5,000
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)  # brightness of red, green, blue (BT.601)
 
 Spacing = tuple[float, float]
@@ -131,7 +131,7 @@ def _read_picture(path: Path, start: int) -> Iterator[tuple[np.ndarray, None, in
             ) from None
         # A phone's JPEG may hold a preview or a depth map, which is not a frame.
         frames = 1 if file.format == "MPO" else getattr(file, "n_frames", 1)
-        _check_frame(start, frames)
+        check_frame(start, frames)
         for frame in range(start, frames):
             file.seek(frame)
             _check_size(file.height, file.width)
@@ -163,7 +163,7 @@ def _read_dicom(path: Path, start: int) -> Iterator[tuple[np.ndarray, Spacing | 
     colours, frames = header.PhotometricInterpretation, int(header.get("NumberOfFrames") or 1)
     if colours.startswith("YBR_PARTIAL"):  # pydicom turns only the other kinds of YBR into RGB
         raise ValueError(f"the colour space {colours} is not supported")
-    _check_frame(start, frames)
+    check_frame(start, frames)
     _check_size(header.Rows, header.Columns)
     # Given a path, pydicom reads one frame at a time, but cannot inflate.
     source = pydicom.dcmread(path) if header.file_meta.TransferSyntaxUID.is_deflated else path
@@ -227,11 +227,6 @@ def _to_unit(values: np.ndarray, bits: int) -> np.ndarray:
             "unknown. Save it with 8 or 16 unsigned bits, or as floats from 0 to 1"
         )
     return values.astype(np.float32)
-
-
-def _check_frame(frame: int, frames: int) -> None:
-    if not 0 <= frame < frames:
-        raise ValueError(f"there is no frame {frame}; its frames are 0 to {frames - 1}")
 
 
 def _check_size(rows: int, columns: int) -> None:

@@ -24,3 +24,9 @@ def reading(path: str | os.PathLike[str], kind: str) -> Iterator[Path]:
     except Exception as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise ValueError(f"Cannot read {path.name} as {kind}: {cause}") from error
+
+
+def check_frame(frame: int, frames: int) -> None:
+    """Refuse a frame number that a file of so many frames does not have."""
+    if not 0 <= frame < frames:
+        raise ValueError(f"there is no frame {frame}; its frames are 0 to {frames - 1}")

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-MAX_PIXELS = 25_000_000
+MAX_PIXELS = 25_000_000  # in one frame, such as 5,000 x 5,000
 
 
 def unit_image(image: ArrayLike) -> np.ndarray:

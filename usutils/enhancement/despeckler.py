@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from .checks import unit_image
-from .speckle import MAX_VARIANCE, scan_mask
+from .speckle import check_variance, scan_mask
 
 STRIDE = 8  # pixels of the picture in one pixel of the coarsest level
 TILE, HALO = 768, 72  # no output depends on a pixel further away than the halo
@@ -97,10 +97,7 @@ def despeckle(network: Despeckler, image: ArrayLike, variance: float | None = No
     float32 (rows, columns), 0..1. The black surround stays black.
     """
     image = unit_image(image)
-    if not 0 <= (variance or 0) <= MAX_VARIANCE:
-        raise ValueError(
-            f"variance must be between 0 and {MAX_VARIANCE:g} (10 % is 0.1), got {variance}"
-        )
+    check_variance(variance or 0)
     if variance == 0 or np.ptp(image) < 1e-6:
         return image
     rows, columns = image.shape

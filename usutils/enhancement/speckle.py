@@ -39,11 +39,16 @@ def speckle_outcomes(variance: float) -> np.ndarray:
     return _speckled(BRIGHTNESS[:, None], variance, np.linspace(-1, 1, 257)[1::2])
 
 
-def _speckled(image: np.ndarray, variance: float, uniform: np.ndarray) -> np.ndarray:
+def check_variance(variance: float) -> None:
+    """Refuse a variance that added speckle cannot have, such as a percentage."""
     if not 0 <= variance <= MAX_VARIANCE:
         raise ValueError(
             f"variance must be between 0 and {MAX_VARIANCE:g} (10 % is 0.1), got {variance}"
         )
+
+
+def _speckled(image: np.ndarray, variance: float, uniform: np.ndarray) -> np.ndarray:
+    check_variance(variance)
     return np.clip(image * (1 + np.sqrt(3 * variance) * uniform), 0, 1)
 
 

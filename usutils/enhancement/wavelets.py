@@ -44,9 +44,8 @@ def _octaves(
 
     def response(taps: list[float], spacing: int) -> np.ndarray:
         positions = spacing * np.arange(len(taps))
-        positions -= round(
-            float(positions @ np.square(taps))
-        )  # centred: bands line up with the image
+        # Centred, so that the bands line up with the image.
+        positions -= round(float(positions @ np.square(taps)))
         return np.exp(-2j * np.pi * np.outer(frequencies, positions)) @ taps / np.sqrt(2)
 
     low = np.ones(len(frequencies))

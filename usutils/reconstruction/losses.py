@@ -4,6 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from .linear import power
+
 
 def complex_mse(output: Tensor, target: Tensor) -> Tensor:
     """Return the paper's loss: the mean of |output - target|^2, for complex or real tensors.
@@ -11,7 +13,7 @@ def complex_mse(output: Tensor, target: Tensor) -> Tensor:
     >>> complex_mse(torch.tensor([3 + 4j, 0]), torch.tensor([0j, 0]))
     tensor(12.5000)
     """
-    return _power(_difference(output, target)).mean()
+    return power(_difference(output, target)).mean()
 
 
 def display_loss(
@@ -23,8 +25,8 @@ def display_loss(
     envelope. Amplitudes below `floor` count as black; the default suits inputs of unit rms.
     `soft` adds that share of the local power under the log, and `weight` scales the log's term.
     """
-    error = _power(_difference(output, target))
-    ours, theirs = _power(output) + floor**2, _power(target) + floor**2
+    error = power(_difference(output, target))
+    ours, theirs = power(output) + floor**2, power(target) + floor**2
     with torch.no_grad():  # or the network could lower the loss by growing brighter
         local = F.avg_pool2d((ours + theirs) / 2, 5, 1, 2, count_include_pad=False)
     cushion = soft * local  # the log is too steep to learn from in the nulls of speckle
@@ -35,7 +37,3 @@ def _difference(output: Tensor, target: Tensor) -> Tensor:
     if output.shape != target.shape:
         raise ValueError(f"shapes differ: {tuple(output.shape)} and {tuple(target.shape)}")
     return output - target
-
-
-def _power(z: Tensor) -> Tensor:
-    return (z * z.conj()).real
