@@ -1,6 +1,6 @@
 """Build the DBN's training library from the training scans and simulated pelvic phantoms.
 
-It downloads the fetal scans if they are absent, and takes about six minutes of one core.
+It downloads the fetal scans if they are absent, and takes about eight minutes of one core.
 """
 
 import argparse

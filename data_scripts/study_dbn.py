@@ -1,4 +1,4 @@
-"""Run the DBN paper's study and print its tables, in about fifteen minutes of one core.
+"""Run the DBN paper's study and print its tables, in about eleven minutes of one core.
 
 It downloads the fetal scans if they are absent. Tables that are in the folder already are kept,
 so `python data_scripts/study_dbn.py usutils/results` prints the published study at once.
