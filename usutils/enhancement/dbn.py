@@ -61,8 +61,8 @@ class DBN(nn.Module):
             self.rbms.append(
                 RBM(below, above, visible=visible, sigma=sigma, scale=glorot, seed=rng)
             )
-        # skip_init: a plain nn.Linear would draw from torch's global generator.
-        self.output = nn.utils.skip_init(nn.Linear, hidden[-1], n_outputs)
+        with torch.random.fork_rng(devices=[]):  # nn.Linear draws from torch's global generator
+            self.output = nn.Linear(hidden[-1], n_outputs)
         nn.init.xavier_normal_(self.output.weight, generator=torch.Generator().manual_seed(seed))
         nn.init.zeros_(self.output.bias)
 

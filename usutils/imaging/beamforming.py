@@ -11,7 +11,7 @@ from .grids import Grid
 
 MAX_VALUES = 250_000_000  # transmits x pixels: 2 GB of images
 _SAMPLES_PER_CYCLE = 16  # so fine that the nearest I/Q sample beats linear interpolation at 2
-_PIXELS_AT_ONCE = 2**18  # bounds the memory of the receive tables
+_PIXELS_AT_ONCE = 2**16  # bounds the memory of the receive tables
 _VALUES_AT_ONCE = 2**18  # keeps the inner loop in the processor's cache
 _WINDOWS = {"rectangle": 1.0, "hamming": 0.54, "hann": 0.5}  # a in a + (1 - a) cos(pi u)
 

@@ -115,9 +115,9 @@ def load_network(model: str | Path) -> tuple[nn.Module, dict[str, Any]]:
         raise ValueError(f"{model} holds a {about['model']}, not one of {list(NETWORKS)}")
     if "plan" not in about:
         raise ValueError(f"{model} does not describe its network: write it with save_network")
-    with torch.device("meta"):  # skips drawing random weights, which would disturb torch's seed
+    with torch.random.fork_rng(devices=[]):  # leaves the caller's random numbers alone
         network = NETWORKS[about["model"]](bias=about["plan"]["bias"])
-    network.load_state_dict({name: tensor.float() for name, tensor in tensors.items()}, assign=True)
+    network.load_state_dict(tensors)
     return network.eval(), about
 
 
