@@ -8,7 +8,7 @@ COLAB_PYTHON ?= $(PYTHON)
 COLAB_TORCH ?= $(shell grep '^torch==' constraints.txt)
 EDITION ?= student-edition
 
-.PHONY: help lab book test data students pdf dev lint delivery colab
+.PHONY: help lab book test data students pdf dev lint delivery colab benchmarks
 .PRECIOUS: $(VENV)/.has-%
 
 help:  ## list the targets
@@ -48,6 +48,16 @@ delivery: dev  ## after `make book`: test the site in Chromium, JupyterLab and t
 
 colab: dev .venv-colab/.ready  ## run each committed notebook alone, on Colab's library versions
 	$(VENV)/bin/python -m pytest tests/delivery/test_colab.py $(ARGS)
+
+benchmarks: $(VENV)/.has-benchmarks data  ## measure all that docs/speed.md reports; needs Linux
+	$(VENV)/bin/python benchmarks/imaging.py
+	$(VENV)/bin/python benchmarks/networks.py --skip-tests --sizes 329x176 70x40
+	$(VENV)/bin/python benchmarks/reconstruction.py
+	$(VENV)/bin/python benchmarks/texture.py --full
+	$(VENV)/bin/python benchmarks/rbm.py
+	$(VENV)/bin/python benchmarks/enhancement.py
+	$(VENV)/bin/python benchmarks/despeckling.py --only speed
+	$(VENV)/bin/python benchmarks/survey.py
 
 $(VENV)/pyvenv.cfg:
 	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else \

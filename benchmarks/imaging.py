@@ -4,11 +4,9 @@ The peers work one wave at a time, so one or three waves are timed and scaled to
 """
 
 import argparse
-import resource
-import sys
 import time
+import timeit
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -22,12 +20,7 @@ DELAYS = [row - row.min() for row in SETUP.select(imaging.THREE_WAVES).delays()]
 
 def best(run: Callable[[], object], repeats: int = 5) -> float:
     """The shortest of several runs, in seconds."""
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        run()
-        times.append(time.perf_counter() - start)
-    return min(times)
+    return min(timeit.repeat(run, number=1, repeat=repeats))
 
 
 def scene(count: int) -> imaging.Scene:
@@ -128,25 +121,8 @@ def beamforming() -> None:
     report("PyMUST, building them", 31 / 3 * building, ours)
 
 
-def scaling() -> None:
-    print("Other sizes")
-    for count in 1, 2_000, 20_000, 200_000:
-        seconds = best(partial(imaging.simulate, scene(count), SETUP), 2)
-        print(f"  simulate, {count:>7,} scatterers: {seconds:.2f} s", flush=True)
-    unit = 1 if sys.platform == "darwin" else 1024
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
-    print(f"  peak memory of the whole process: {peak / 1e9:.2f} GB")
-    channels = imaging.simulate(scene(2_000), SETUP)
-    for waves, rows, columns in (3, 329, 176), (31, 32, 32), (31, 1040, 557):
-        grid = replace(
-            GRID, radii=np.linspace(0.01, 0.14, rows), angles=np.linspace(-0.72, 0.72, columns)
-        )
-        seconds = best(partial(imaging.beamform, channels.select(np.arange(waves)), grid), 2)
-        print(f"  beamform, {waves} waves on {rows} x {columns}: {seconds:.2f} s", flush=True)
-
-
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (scaling, simulation, beamforming)}
+    parts = {part.__name__: part for part in (simulation, beamforming)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=parts)
     only = parser.parse_args().only

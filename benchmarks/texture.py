@@ -8,7 +8,6 @@ pixel of the first case. The real scan needs `make data`.
 
 import argparse
 import time
-import tracemalloc
 
 import numpy as np
 from scipy.special import entr
@@ -60,19 +59,13 @@ def main() -> None:
     parser.add_argument("--full", action="store_true")
     full = parser.parse_args().full
     scan = load_image(downloads.fetch(downloads.names("hc18/")[0]))[:512, 144:656].astype(float)
-    noise = np.random.default_rng(0).random((4000, 4000))
+    noise = np.random.default_rng(0).random((512, 512))
     print("| Image | Size | Window | Levels | texture_maps, s | Loop, s | Ratio | Largest error |")
     compare("Real scan", scan, 15, 32, scan.size if full else 3000)
-    compare("Uniform noise", noise[:512, :512], 15, 32, 3000)
+    compare("Uniform noise", noise, 15, 32, 3000)
     for window, levels in (7, 8), (7, 32), (15, 8), (15, 64), (15, 256), (31, 32), (63, 32):
         compare("Real scan", scan, window, levels, 3000 if levels < 256 else 300)
     compare("Real scan", scan[200:264, 200:264], 15, 32, 3000)
-
-    tracemalloc.start()
-    start = time.perf_counter()
-    texture_maps(noise)
-    seconds, peak = time.perf_counter() - start, tracemalloc.get_traced_memory()[1]
-    print(f"4000 x 4000: {seconds:.1f} s (while tracing), {peak / 1e9:.2f} GB with the result")
 
 
 if __name__ == "__main__":
