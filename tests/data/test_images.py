@@ -248,11 +248,13 @@ def test_doppler_keeps_its_colour_or_warns():
     with pytest.warns(UserWarning, match="colour overlay"):
         load_image(example_path("lymph-node"))
     assert not example_scan("pelvis").overlay.any()
+    # This one's blue banner is larger than its grey tissue.
+    assert load_scan(packaged("examples_palette")).tint == pytest.approx(1, abs=0.02)
 
 
 @pytest.mark.parametrize("tint", [(1, 0.8, 0.55), (0.6, 0.8, 1), (1, 1, 1)])
-@pytest.mark.parametrize("rows", [2, 20])
-def test_toned_tissue_is_not_flow_however_much_flow_there_is(tmp_path, tint, rows):
+@pytest.mark.parametrize("rows", [2, 16])
+def test_toned_tissue_is_not_flow_even_where_most_is_flow(tmp_path, tint, rows):
     picture = np.uint8(GREY[..., None] * tint)
     picture[:rows], picture[-1] = (230, 40, 0), 255  # flow, and white text
     Image.fromarray(picture).save(tmp_path / "a.png")

@@ -53,8 +53,9 @@ class Scan:
         """Red, green and blue of tissue per unit of brightness: ones, unless it is toned."""
         if self.rgb is None:
             return np.ones(3, np.float32)
-        rgb, brightness = self.rgb[::3, ::3], self.image[::3, ::3]
-        tissue = (brightness > 0.1) & (_colourfulness(rgb) < 0.6 * rgb.max(-1))  # flow is vivid
+        middle = tuple(slice(n // 5, n - n // 5, 2) for n in self.image.shape)  # not the banners
+        rgb, brightness = self.rgb[middle], self.image[middle]
+        tissue = (brightness > 0.1) & (_colourfulness(rgb) < 0.7 * rgb.max(-1))  # flow is vivid
         if not tissue.any():
             return np.ones(3, np.float32)
         return np.median(rgb[tissue] / brightness[tissue, None], axis=0)
