@@ -44,7 +44,7 @@ def test_networks_beat_the_mean_of_three_on_the_test_scenes(model, decibels):
     assert gains["PSNR log"].mean() >= decibels
 
 
-@pytest.mark.parametrize("model, decibels", [("cid-net", 2), ("position-net", 5.5)])
+@pytest.mark.parametrize("model, decibels", [("cid-net", 2), ("position-net", 6)])
 def test_networks_carry_over_to_another_simulator(pymust_frame, model, decibels):
     with h5py.File(pymust_frame) as file:
         iq, target = file["data"][()], file["target"][()]
