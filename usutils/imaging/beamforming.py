@@ -11,7 +11,7 @@ from .grids import Grid
 
 MAX_VALUES = 250_000_000  # transmits x pixels: 2 GB of images
 _SAMPLES_PER_CYCLE = 16  # so fine that the nearest I/Q sample beats linear interpolation at 2
-_PIXELS_AT_ONCE = 2**16  # bounds the memory of the receive tables
+_PIXELS_AT_ONCE = 2**15  # bounds the memory of the receive tables
 _VALUES_AT_ONCE = 2**18  # keeps the inner loop in the processor's cache
 _WINDOWS = {"rectangle": 1.0, "hamming": 0.54, "hann": 0.5}  # a in a + (1 - a) cos(pi u)
 
@@ -101,10 +101,13 @@ def _delay_and_sum(
     step = max(1, _VALUES_AT_ONCE // max(outward.shape[1], iq.shape[-1] * factor))
     for start in range(0, len(images), step):
         waves = slice(start, start + step)
+        image, way_out = images[waves], outward_index[waves]
+        # Every element reuses these three, so that they stay in the cache.
+        round_trip, index, echoes = way_out.clone(), way_out.long(), image.clone()
         for element, signal in enumerate(torch.from_numpy(iq[waves]).to(back.device).unbind(1)):
-            index = (outward_index[waves] + back_index[element]).long()
-            echoes = upsample(signal, factor).gather(1, index)
-            images[waves].addcmul_(echoes, receive_phase[element])
+            index.copy_(torch.add(way_out, back_index[element], out=round_trip))
+            torch.gather(upsample(signal, factor), 1, index, out=echoes)
+            image.addcmul_(echoes, receive_phase[element])
     return images.mul_(phasor(frequency * outward))
 
 

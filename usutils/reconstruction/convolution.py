@@ -62,10 +62,11 @@ def block_conv2d(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tenso
 
 def _plain_conv2d(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     (depth, angle), (rows, columns) = x.shape[2:], weight.shape[2:]
-    if rows <= depth and columns <= angle:
+    if rows <= depth and columns <= min(angle, 7):
         return F.conv2d(x, weight, bias, padding="same")
-    # PyTorch 2.13's CPU backward pass can crash when it pads an image smaller than the kernel, so
-    # we pad it ourselves, after dropping the taps that would only ever meet zeros.
+    # PyTorch 2.13's own padding can be a hundred times slower for a wide kernel on a CPU with only
+    # AVX2, and its backward pass can crash on an image smaller than the kernel. So we pad the image
+    # ourselves, after dropping the taps that would only ever meet zeros.
     above, beside = min(rows // 2, depth - 1), min(columns // 2, angle - 1)
     weight = weight.narrow(2, rows // 2 - above, 2 * above + 1)
     weight = weight.narrow(3, columns // 2 - beside, 2 * beside + 1)

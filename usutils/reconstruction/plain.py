@@ -13,10 +13,12 @@ class PlainLayer(MaxoutLayer):
     """A `MaxoutLayer` computed with PyTorch's own convolution and ``argmax``."""
 
     def forward(self, x: Tensor) -> Tensor:
-        z = torch.cat(
-            [F.conv2d(x, b.kernel, b.offset, padding="same") for b in self.branches], dim=1
-        )
-        groups = z.unflatten(1, (-1, self.pieces))
+        outputs = []
+        for branch in self.branches:
+            above, beside = (side // 2 for side in branch.kernel.shape[2:])
+            padded = F.pad(x, (beside, beside, above, above))  # quicker than padding="same"
+            outputs.append(F.conv2d(padded, branch.kernel, branch.offset))
+        groups = torch.cat(outputs, dim=1).unflatten(1, (-1, self.pieces))
         score = groups.abs() if groups.is_complex() else groups
         return groups.gather(2, score.argmax(2, keepdim=True)).squeeze(2)
 
