@@ -120,6 +120,27 @@ def test_a_phones_preview_is_not_a_frame(tmp_path):
     same_picture(path, levels=2)
 
 
+@pytest.mark.parametrize("place", [0, 1, 2])
+def test_a_tiffs_thumbnail_is_not_a_frame(tmp_path, place):
+    pages = [(GREY, 0), (255 - GREY, 0)]
+    pages.insert(place, (GREY[::4, ::4], tifffile.FILETYPE.REDUCEDIMAGE))
+    with tifffile.TiffWriter(path := tmp_path / "a.tif") as file:
+        for stored, kind in pages:
+            file.write(stored, subfiletype=kind)
+    same_picture(path)
+    assert [scan.frames for scan in load_scans(path)] == [2, 2]
+    np.testing.assert_allclose(load_image(path, 1), 1 - GREY / 255, atol=1e-6)
+
+
+def test_an_imagej_stack_is_read_whole_or_refused(tmp_path):
+    stack = np.stack([GREY] * 5)
+    tifffile.imwrite(tmp_path / "usual.tif", stack, imagej=True)
+    assert len([*load_scans(tmp_path / "usual.tif")]) == 5
+    tifffile.imwrite(tmp_path / "huge.tif", stack, imagej=True, truncate=True)
+    with pytest.raises(ValueError, match="only 1 of its 5 frames"):
+        load_image(tmp_path / "huge.tif")
+
+
 def test_transparent_pixels_are_black(tmp_path):
     Image.new("RGBA", (4, 4), (255, 255, 255, 0)).save(tmp_path / "a.png")
     assert not load_image(tmp_path / "a.png").any()

@@ -125,3 +125,12 @@ def test_the_three_networks_had_the_same_training():
     for about in others:
         assert [about[key] for key in ("plan", "frames")] == [cid["plan"], cid["frames"]]
         assert len(about["history"]["losses"]) == len(cid["history"]["losses"])
+
+
+def test_weights_with_nan_give_an_error_and_no_picture(crop, tmp_path):
+    network, about = load_network("cid-net")
+    tensors = network.state_dict()
+    next(iter(tensors.values())).view(-1)[0] = torch.nan
+    save_weights(tmp_path / "diverged.safetensors", tensors, **about)
+    with pytest.raises(ValueError, match="weights are damaged"):
+        reconstruct(crop, tmp_path / "diverged.safetensors", grid=PART)

@@ -5,6 +5,7 @@ into the pixels is still there: crop it away before you share a picture.
 """
 
 import os
+import re
 import warnings
 from collections.abc import Generator, Iterator
 from contextlib import closing
@@ -14,7 +15,7 @@ from pathlib import Path
 
 import numpy as np
 import pydicom
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 from PIL import TiffImagePlugin as TIFF
 from pydicom import pixels
 from pydicom.misc import is_dicom
@@ -130,13 +131,30 @@ def _read_picture(path: Path, start: int) -> Iterator[tuple[np.ndarray, None, in
                 "it is not a whole PNG, JPEG, BMP or GIF file, a TIFF of 8 or 16 bits or float32, "
                 "or a DICOM file with its DICM header"
             ) from None
-        # A phone's JPEG may hold a preview or a depth map, which is not a frame.
-        frames = 1 if file.format == "MPO" else getattr(file, "n_frames", 1)
-        check_frame(start, frames)
-        for frame in range(start, frames):
-            file.seek(frame)
+        pages = _frame_pages(file)
+        check_frame(start, len(pages))
+        for page in pages[start:]:
+            file.seek(page)
             _check_size(file.height, file.width)
-            yield _picture_values(file), None, frames
+            yield _picture_values(file), None, len(pages)
+
+
+def _frame_pages(file: Image.Image) -> list[int]:
+    """Which pages are frames. A TIFF's thumbnail and a phone's depth map are not."""
+    if not isinstance(file, TIFF.TiffImageFile):
+        return [0] if file.format == "MPO" else [*range(getattr(file, "n_frames", 1))]
+    stack = re.match(r"ImageJ=.*\nimages=(\d+)", str(file.tag_v2.get(TIFF.IMAGEDESCRIPTION)))
+    if stack and int(stack[1]) > file.n_frames:  # as ImageJ writes a stack of over 4 GB
+        raise ValueError(
+            f"this ImageJ stack has TIFF pages for only {file.n_frames} of its {stack[1]} frames. "
+            "Save it as an image sequence"
+        )
+    pages = []
+    for page in range(file.n_frames):
+        file.seek(page)
+        if not file.tag_v2.get(ExifTags.Base.NewSubfileType, 0) & 1:  # bit 0: a reduced copy
+            pages.append(page)
+    return pages or [0]
 
 
 def _picture_values(file: Image.Image) -> np.ndarray:

@@ -154,6 +154,8 @@ def _apply(network: nn.Module, images: np.ndarray, device: str) -> np.ndarray:
     x = (precise / gain).astype(np.complex64 if np.iscomplexobj(images) else np.float32)
     with torch.no_grad():
         y = network.to(device)(torch.from_numpy(x)[None].to(device))
+    if not y.isfinite().all():
+        raise ValueError("the model gave NaN or infinity: its weights are damaged, or diverged")
     return (y[0, 0].cpu().numpy() * gain).astype(dtype)
 
 
