@@ -6,6 +6,7 @@ from pathlib import Path
 from usutils.data.weights import save_weights
 from usutils.pipelines.despeckler_training import train_despeckler
 from usutils.training import TrainingDiverged
+from usutils.training.checkpoint import checkpoint_for
 
 STEPS = {"noise": 1500, "grain": 4000}
 
@@ -20,12 +21,9 @@ def main() -> None:
     args = parser.parse_args()
 
     name, steps = f"despeckler-{args.kind}", args.steps or STEPS[args.kind]
-    weights, checkpoint = args.out / f"{name}.safetensors", args.out / f"{name}.checkpoint"
+    weights = args.out / f"{name}.safetensors"
     try:
-        if weights.exists() and not checkpoint.exists():
-            raise FileExistsError(
-                f"{weights} is from another run: move it, or choose another folder"
-            )
+        checkpoint = checkpoint_for(weights)
         network, history = train_despeckler(
             args.kind, steps, args.frames, seed=args.seed, checkpoint=checkpoint
         )

@@ -13,6 +13,7 @@ from usutils.data.datasets import FrameSet
 from usutils.pipelines.reconstruct import NETWORKS
 from usutils.pipelines.train_network import PLANS, save_network, train_network
 from usutils.training import TrainingDiverged
+from usutils.training.checkpoint import checkpoint_for
 
 SETTINGS = {"steps": int, "batch_size": int, "rate": float, "validate_every": int, "seed": int}
 
@@ -36,12 +37,8 @@ def main() -> None:
         f"python data_scripts/train_network.py {args.name} FRAMES OUT --plan {args.plan}{flags}"
     )
     weights = args.out / f"{args.name}.safetensors"
-    checkpoint = weights.with_suffix(".checkpoint")
     try:
-        if weights.exists() and not checkpoint.exists():
-            raise FileExistsError(
-                f"{weights} is from another run: move it, or choose another folder"
-            )
+        checkpoint = checkpoint_for(weights)
         recipe = replace(PLANS[args.plan].recipe, mixed_precision=args.mixed_precision, **changes)
         plan = replace(PLANS[args.plan], recipe=recipe)
         sets = [FrameSet(args.frames, s, rf=args.name == "id-net") for s in ("train", "validation")]
