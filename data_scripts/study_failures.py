@@ -14,7 +14,7 @@ def main() -> None:
     flaws, lesions = flaw_scores(), lesion_scores()
     for name, table in ("flaws", flaws), ("lesions", lesions):
         with atomic_write(out / f"{name}.csv") as temporary:
-            table.to_csv(temporary, float_format="%.2f")
+            table.to_csv(temporary, float_format="%.4f")
     gains = flaws.sub(flaws["compound"], axis=0).groupby(["flaw", "amount"], sort=False)
     summary = gains.mean().assign(**{"position-net, worst scene": gains.min()["position-net"]})
     print("PSNR gain over the mean of three (dB)", summary.round(1).to_string(), sep="\n")
