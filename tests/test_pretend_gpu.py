@@ -194,7 +194,7 @@ def test_no_public_call_with_a_device_is_left_out():
     reached = {"simulate", "beamform", "scan", "make_waves", "make_frame", "write_frames", "train"}
     reached |= {"reconstruct", "reconstruct_rf", "reconstruct_plane_waves", "candidates", "adapt"}
     reached |= {"fit_model", "calibrate", "simulate_pairs", "score_models", "check_device"}
-    reached |= {"has_bfloat16", "process_group"}
+    reached |= {"has_bfloat16", "process_group", "own_random_numbers"}
     takers = {
         node.name
         for path in Path(us.__file__).parent.rglob("*.py")

@@ -90,8 +90,9 @@ def defined(source: str) -> list[str]:
 
 def proof(check: NotebookNode) -> NotebookNode:
     """Return a cell that proves the exercise of a `lab.check(N)` cell."""
-    call = check.source.replace("lab.check(", "prove(lab, ")
-    return _cell(f"from usutils.teaching.proofs import prove\n{call}", "proof")
+    # By its path, since a chapter's kernel has the package but not the repository.
+    prove = f"runpy.run_path({str(ROOT / 'tools' / 'proofs.py')!r})['prove']"
+    return _cell("import runpy\n" + check.source.replace("lab.check(", f"{prove}(lab, "), "proof")
 
 
 def with_proofs(notebook: NotebookNode) -> NotebookNode:

@@ -13,15 +13,8 @@ PUBLISHED_PAGE = r"\]\(https://github\.com/[\w.-]+/[\w.-]+/blob/main/book/"
 def unfold_parameters(
     app: Any, what: str, name: str, obj: Any, options: Any, lines: list[str]
 ) -> None:
-    """Read a one-line ``name : text`` as a description; numpydoc would take it for a type."""
-    unfolded = []
-    for line, following in zip(lines, [*lines[1:], ""], strict=False):
-        match = re.fullmatch(r"([\w*, ]+) : (.*)", line)
-        if match and (match[2].endswith(".") or not following.startswith(" ")):
-            unfolded += [match[1], "    " + match[2]]
-        else:
-            unfolded.append(line)
-    lines[:] = unfolded
+    """Read ``name : text`` as a description; numpydoc would take the text for a type."""
+    lines[:] = re.sub(r"(?m)^([\w*, ]+) : ", r"\1\n    ", "\n".join(lines)).split("\n")
 
 
 def escape_math(app: Any, what: str, name: str, obj: Any, options: Any, lines: list[str]) -> None:

@@ -12,10 +12,7 @@ def torch_defaults(seed: int | None = None) -> Iterator[None]:
 
     New tensors are float32 and on the CPU, gradients are on, and autocast is off.
 
-    Parameters
-    ----------
-    seed : int, optional
-        Draw random numbers from this seed, and leave the caller's stream where it was.
+    With a `seed`, random numbers come from it, and the caller's stream stays where it was.
 
     Examples
     --------

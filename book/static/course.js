@@ -61,7 +61,9 @@ function watchWidth(box) {
   hint.textContent = `Scroll sideways for the whole ${table ? "table" : "equation"} →`;
   hint.hidden = true;
   if (table || equation) (equation ? box.parentElement : box).before(hint);
-  const hiddenWidth = () => box.scrollWidth - box.clientWidth;
+  // An accent may overhang an inline formula, which is too wide only if it overhangs its line.
+  const room = box.matches("span.math") ? box.closest("p, li, td, th, dd, div") : box;
+  const hiddenWidth = () => box.scrollWidth - room.clientWidth;
   const fade = () => box.classList.toggle("more-right", hiddenWidth() - box.scrollLeft > 2);
   box.addEventListener("scroll", fade, { passive: true });
   const observer = new ResizeObserver(() => {

@@ -306,19 +306,19 @@ def test_dicom_without_a_preamble(tmp_path, form, meta):
     same_picture(path, levels=0.05)
 
 
-@pytest.mark.parametrize("white", [255, 4095, 65535])
+@pytest.mark.parametrize("white", [255, 1023, 4095, 65535])
 def test_a_sixteen_bit_loop_has_one_white_however_dark_a_frame(tmp_path, white):
     frames = np.rint(LOOP / 255 * white).astype(np.uint16)
     tifffile.imwrite(tmp_path / "a.tif", frames, photometric="minisblack")
     for path in tmp_path / "a.tif", dicom(tmp_path / "a.dcm", frames, bits=16):
-        same_loop(path, LOOP, 0.05)
+        same_loop(path, frames / white * 255, 0.001)
     Image.fromarray(frames[-1]).save(tmp_path / "a.png")
     np.testing.assert_array_equal(load_image(tmp_path / "a.png"), as_scan(frames[-1]).image)
 
 
 def test_twelve_bits_in_sixteen_bit_colour_do_not_load_black(tmp_path):
     tifffile.imwrite(tmp_path / "a.tif", np.dstack([TWELVE] * 3), photometric="rgb")
-    with pytest.raises(ValueError, match="12 bits as 16-bit colour"):
+    with pytest.raises(ValueError, match="12 bits or fewer as 16-bit colour"):
         load_image(tmp_path / "a.tif")
 
 
@@ -428,6 +428,25 @@ def test_doppler_keeps_its_colour_or_warns():
     assert not example_scan("pelvis").overlay.any()
     # This one's blue banner is larger than its grey tissue.
     assert load_scan(packaged("examples_palette")).tint == pytest.approx(1, abs=0.02)
+
+
+@pytest.mark.parametrize("colour", [(255, 255, 128), (140, 220, 140), (255, 0, 0)])
+@pytest.mark.filterwarnings("error")  # calipers are no reason to warn of Doppler flow
+def test_a_thin_coloured_line_in_a_jpeg_is_an_overlay(tmp_path, colour):
+    picture = np.dstack([np.uint8(255 * example_scan("pelvis").image)] * 3)
+    picture[101, 40:250] = colour
+    Image.fromarray(picture).save(tmp_path / "a.jpg", quality=90)
+    overlay = load_scan(tmp_path / "a.jpg").overlay
+    assert overlay[101, 40:250].mean() > 0.95
+    assert not overlay[:90].any() and not overlay[112:].any()
+    load_image(tmp_path / "a.jpg")
+
+
+@pytest.mark.parametrize("tint", [(1, 0.8, 0.55), (1, 0.93, 0.85), (0.9, 0.95, 1)])
+def test_a_jpeg_does_not_smear_toned_tissue_into_an_overlay(tmp_path, tint):
+    picture = np.uint8(255 * example_scan("pelvis").image[..., None] * tint)
+    Image.fromarray(picture).save(tmp_path / "a.jpg", quality=30)
+    assert load_scan(tmp_path / "a.jpg").overlay.mean() < 1e-3
 
 
 @pytest.mark.parametrize("tint", [(1, 0.8, 0.55), (0.6, 0.8, 1), (1, 1, 1)])

@@ -50,6 +50,27 @@ def test_a_picture_is_the_same_in_every_form(form):
     assert metrics.cnr(picture, DISK, ~DISK) == pytest.approx(expected, abs=0.1)
 
 
+@given(st.sampled_from([8, 10, 12, 16]), st.floats(0.88, 1))
+def test_a_picture_that_is_as_bright_as_real_scans_loads_at_any_depth(bits, brightest):
+    picture = GREY / GREY.max() * brightest
+    stored = np.rint(picture * (2**bits - 1)).astype(np.uint16)
+    np.testing.assert_allclose(unit_image(stored), picture, atol=2e-3)
+    assert metrics.psnr(stored, picture) > 55
+
+
+@given(st.integers(1, 255))
+def test_bytes_widened_to_sixteen_bits_keep_their_brightness_however_dark(brightest):
+    dark = np.minimum(GREY, brightest)
+    np.testing.assert_allclose(unit_image(dark * np.uint16(257)), dark / 255, atol=1e-6)
+
+
+def test_a_depth_that_cannot_be_told_is_refused_unless_it_is_given():
+    stored = np.uint16(GREY / GREY.max() * 700)
+    with pytest.raises(ValueError, match="10 bits or a dark one of 12"):
+        unit_image(stored)
+    assert metrics.psnr(stored + 1, stored, peak=1000) == pytest.approx(60)
+
+
 def test_doppler_is_never_silently_turned_to_grey():
     scan = example_scan("lymph-node")
     with pytest.raises(ValueError, match="in colour"):

@@ -55,9 +55,10 @@ def test_a_scans_own_grain_is_told_from_added_noise(name):
         assert found == pytest.approx(variance, rel=0.35)
 
 
-def test_raw_speckle_on_coarse_pixels_is_white_but_is_not_added_noise():
+@pytest.mark.parametrize("decibels", [50, 60, 70, 80, 100])
+def test_raw_speckle_on_coarse_pixels_is_white_but_is_not_added_noise(decibels):
     envelope = np.hypot(*np.random.default_rng(0).normal(size=(2, 128, 128)))
-    assert added_variance(np.clip(0.45 + np.log10(envelope) / 3, 0, 1)) is None
+    assert added_variance(np.clip(0.7 + 20 * np.log10(envelope) / decibels, 0, 1)) is None
 
 
 @given(arrays(bool, st.tuples(st.integers(1, 12), st.integers(1, 12))), st.integers(0, 4))

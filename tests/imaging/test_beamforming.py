@@ -105,7 +105,7 @@ def test_each_transmit_may_start_at_its_own_time(point, rf):
     late = replace(whole, data=data, start_time=whole.start_time + skipped / whole.sampling_rate)
     assert late.times.shape == (3, data.shape[-1]) and late.select(1).times.ndim == 1
     expected, as_rf = beamform(point, grid), imaging.modulate(imaging.demodulate(late))
-    for channels in late, imaging.on_one_clock(late), as_rf:
+    for channels in late, as_rf:
         assert abs(beamform(channels, grid) - expected).max() < 0.02 * abs(expected).max()
 
 

@@ -174,6 +174,11 @@ def test_waves_that_a_model_was_not_trained_for_are_refused(waves, models, spoil
             reconstruct(spoil(waves), model)
 
 
+@pytest.mark.parametrize("chosen", [[8, 15, 22], [3, 15, 27], [8, 18, 28]])
+def test_tilts_too_near_the_right_ones_to_be_refused_still_beat_the_plain_mean(waves, chosen):
+    assert gain(reconstruct(waves[chosen]), waves[chosen], waves.mean(0)) > 2
+
+
 def test_the_right_waves_are_taken_whole_and_in_any_part(waves, models):
     iq, known = waves[[5, 15, 25]], load_network("cid-net")[0].trained_for
     assert gain(reconstruct(iq, models[-1]), iq, waves.mean(0)) > 0

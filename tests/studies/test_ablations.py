@@ -1,9 +1,8 @@
 """The equal-cost study of CID-Net's variants: its script, and its stored tables."""
 
-import importlib.util
+import importlib
 import sys
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -14,15 +13,10 @@ from usutils.data.datasets import FrameSet
 from usutils.studies.reconstruction_study import ablation_lead, shipped_scores
 from usutils.studies.tables import load_table
 
-SCRIPT = Path(__file__).parents[2] / "data_scripts" / "study_ablations.py"
-
 
 @pytest.fixture(scope="module")
 def script():
-    spec = importlib.util.spec_from_file_location("study_ablations", SCRIPT)
-    module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
+    return importlib.import_module("data_scripts.study_ablations")
 
 
 @pytest.fixture(scope="module")

@@ -1,23 +1,17 @@
 """The study of windows, tapers and tilts, and its stored table."""
 
-import importlib.util
+import importlib
 import sys
-from pathlib import Path
 
 import pandas as pd
 import pytest
 
 from usutils.studies.tables import load_table
 
-SCRIPT = Path(__file__).parents[2] / "data_scripts" / "study_tapers.py"
-
 
 @pytest.fixture(scope="module")
 def study():
-    spec = importlib.util.spec_from_file_location("study_tapers", SCRIPT)
-    module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
+    return importlib.import_module("data_scripts.study_tapers")
 
 
 def test_the_stored_table_is_that_of_the_present_code_and_weights(study, monkeypatch, tmp_path):

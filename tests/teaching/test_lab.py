@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 import torch
 
+from tools.proofs import prove
 from usutils import imaging
 from usutils.teaching import Lab
 from usutils.teaching.comparison import BLANK, CORRECT, WRONG
 from usutils.teaching.exercises import Exercise
-from usutils.teaching.proofs import prove
 
 STUB = "def square(x): raise NotImplementedError"
 CLASS = "class Sum:\n    def of(self, x): return square(x).sum()"

@@ -59,6 +59,26 @@ def test_a_resumed_run_ends_exactly_where_an_unbroken_one_does(tmp_path, recipe,
     assert history.losses == expected.losses
 
 
+def test_a_model_with_dropout_resumes_exactly_and_leaves_the_random_stream_alone(tmp_path):
+    x = torch.linspace(-1, 1, 40).reshape(10, 4)
+
+    def fit(stream, stop=None, **options):
+        torch.manual_seed(0)
+        model, steps = nn.Sequential(nn.Dropout(), nn.Linear(4, 4)), iter(range(100))
+        before = torch.manual_seed(stream).get_state()
+
+        def draw(rng, size):
+            return interrupt_at(stop)(next(steps), rows_of(x, x)(rng, size))
+
+        history = train(model, draw, nn.MSELoss(), RECIPE, validation=[(x, x)], **options)
+        assert torch.equal(torch.get_rng_state(), before)
+        return history.losses
+
+    with pytest.raises(KeyboardInterrupt):
+        fit(1, stop=7, checkpoint=tmp_path / "run", device="cpu")
+    assert fit(2, checkpoint=tmp_path / "run", device="cpu") == fit(3, device="cpu")
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="needs SIGKILL")
 def test_a_run_killed_while_writing_its_checkpoint_resumes(tmp_path):
     killed = subprocess.run([sys.executable, __file__, "die", tmp_path / "run"], timeout=120)

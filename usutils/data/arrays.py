@@ -1,7 +1,6 @@
 """Read beamformed images that are stored as arrays: I/Q stacks and PICMUS envelopes."""
 
 import math
-import os
 from pathlib import Path
 from typing import Any
 
@@ -18,25 +17,20 @@ PICMUS_GROUP = "US/US_DATASET0000"
 
 
 def load_iq(
-    path: str | os.PathLike[str],
-    key: str | None = None,
-    *,
-    axes: tuple[int, int, int] = (0, 1, 2),
+    path: str | Path, key: str | None = None, *, axes: tuple[int, int, int] = (0, 1, 2)
 ) -> np.ndarray:
     """Read one beamformed I/Q image per wave from a .npy, .npz, .mat or HDF5 file.
 
     Parameters
     ----------
-    path : path
-    key : str, optional
-        The variable's name. Needed only if the file has several complex 3-D arrays.
-    axes : tuple of int
-        Which of the stored axes are waves, depth and angle, not counting axes of length 1 in an
+    path : the file.
+    key : the variable's name. Needed only if the file has several complex 3-D arrays.
+    axes : which of the stored axes are waves, depth and angle, not counting axes of length 1 in an
         array that has more than three. MATLAB's usual (depth, angle, waves) needs ``(2, 0, 1)``.
 
     Returns
     -------
-    ndarray of complex64, (waves, depth, angle)
+    complex64 (waves, depth, angle)
     """
     with reading(path, "an I/Q stack") as file:
         key = key and key.strip("/")
@@ -70,18 +64,11 @@ def load_iq(
     return iq
 
 
-def load_picmus_envelopes(
-    path: str | os.PathLike[str],
-) -> tuple[dict[int, np.ndarray], CartesianGrid]:
+def load_picmus_envelopes(path: str | Path) -> tuple[dict[int, np.ndarray], CartesianGrid]:
     """Read a PICMUS image file, such as picmus/contrast.hdf5.
 
-    Returns
-    -------
-    envelopes : dict
-        From the number of plane waves compounded to a float32 envelope, (z, x). The waves were
-        summed, not averaged, so each envelope has its own scale.
-    grid : CartesianGrid
-        The pixels' positions.
+    It gives a float32 envelope (z, x) for each number of plane waves compounded, and their grid.
+    The waves were summed, not averaged, so each envelope has its own scale.
     """
     with reading(path, "PICMUS images") as file:
         stored = read_variables(file, PICMUS_GROUP)

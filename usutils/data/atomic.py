@@ -8,7 +8,7 @@ from pathlib import Path
 
 
 @contextmanager
-def atomic_write(path: str | os.PathLike[str]) -> Iterator[Path]:
+def atomic_write(path: str | Path) -> Iterator[Path]:
     """Give a temporary path to write to, and rename it to `path` if all goes well.
 
     A rename either happens or does not, so after an error, a full disk or a kill, `path` holds

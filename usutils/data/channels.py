@@ -1,6 +1,5 @@
 """Read channel data from MUST's .mat, PICMUS's HDF5 and USTB's UFF files."""
 
-import os
 from pathlib import Path
 
 import h5py
@@ -12,23 +11,20 @@ from .arrays import PICMUS_GROUP, read_variables
 from .reading import check_frame, reading
 
 
-def load_channels(path: str | os.PathLike[str], frame: int = 0) -> Channels:
+def load_channels(path: str | Path, frame: int = 0) -> Channels:
     """Read one frame of channel data, with its probe, transmits and timing, ready for `beamform`.
 
     The probe must be a straight array, and the waves all plane or all diverging.
 
     Parameters
     ----------
-    path : path
-        A .mat file with MUST's ``RF`` (or ``IQ``) and ``param``, a PICMUS data set, or a UFF file
-        (which needs the pyuff-ustb package). The contents decide which.
-    frame : int
-        Which frame, counted from 0.
+    path : a .mat file with MUST's ``RF`` (or ``IQ``) and ``param``, a PICMUS data set, or a UFF
+        file (which needs the pyuff-ustb package). The contents decide which.
+    frame : which one, counted from 0.
 
     Returns
     -------
-    Channels
-        Its ``data`` is (transmits, elements, samples): float32 RF or complex64 I/Q.
+    Channels of float32 RF or complex64 I/Q, (transmits, elements, samples).
     """
     with reading(path, "channel data (MUST, PICMUS or UFF)") as file:
         if h5py.is_hdf5(file):
@@ -114,9 +110,8 @@ def _read_uff(path: Path, name: str, frame: int) -> Channels:
 
 def _pick(frames: np.ndarray, frame: int) -> np.ndarray:
     check_frame(frame, len(frames))
-    return np.array(
-        frames[frame], np.complex64 if np.iscomplexobj(frames) else np.float32, order="C"
-    )
+    dtype = np.complex64 if np.iscomplexobj(frames) else np.float32
+    return np.array(frames[frame], dtype, order="C")
 
 
 def _fit_probe(geometry: np.ndarray, stated: float | None, data: np.ndarray, rate: float) -> Probe:

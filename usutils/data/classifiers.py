@@ -16,10 +16,8 @@ def save_dbn(dbn: DBN, path: str | Path) -> None:
 
     Parameters
     ----------
-    dbn : DBN
-        After its `fit`.
-    path : str or Path
-        By custom it ends in ``.safetensors``. An older file there is replaced.
+    dbn : after its `fit`.
+    path : by custom it ends in ``.safetensors``. An older file there is replaced.
     """
     if not isinstance(dbn, DBN):
         raise TypeError(f"save_dbn takes a DBN and then a path, not a {type(dbn).__name__}")

@@ -18,9 +18,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from tqdm.auto import tqdm
 
-from usutils import imaging
-from usutils.data.atomic import atomic_write
-from usutils.data.reading import reading
+from .. import imaging
+from .atomic import atomic_write
+from .reading import reading
 
 FORMAT_VERSION = 2  # frames of format 1 hold no setup, and are the paper's
 NUMBER = "[0-9]" * 6  # in the name of a frame's file

@@ -62,10 +62,8 @@ def find(name: str) -> Path | None:
 def fetch(name: str) -> Path:
     """The path of the file `name`, which is downloaded first unless an intact copy is here.
 
-    Raises
-    ------
-    OSError
-        If the download fails, is cut short or has the wrong checksum. Nothing of it is kept.
+    If the download fails, is cut short or has the wrong checksum, that is an OSError, and nothing
+    of it is kept.
     """
     if path := find(name):
         return path

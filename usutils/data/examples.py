@@ -21,11 +21,9 @@ def example_scan(name: str, frame: int = 0) -> Scan:
 
     Parameters
     ----------
-    name : {"heart", "lymph-node", "pelvis"}
-        A cine loop of a heart, a lymph node with power Doppler (both come with pydicom), or the
-        bladder and uterus in cross-section (comes with pydicom-data).
-    frame : int
-        Which of the heart's 30 frames.
+    name : "heart", a cine loop; "lymph-node", with power Doppler (both come with pydicom); or
+        "pelvis", the bladder and uterus in cross-section (comes with pydicom-data).
+    frame : which of the heart's 30 frames.
 
     Examples
     --------

@@ -23,6 +23,7 @@ from .reading import reading
 
 VOLUMES = (".nii", ".nii.gz", ".nrrd", ".nhdr", ".mha", ".mhd")
 BARE_DICOM = b"\x02\x00", b"\x08\x00", b"\x00\x08"  # the group of the first tag, with no preamble
+FAINT = 0.1  # of white: the channels of a line one pixel wide differ by this much, even in a JPEG
 STILL_BRANDS = b"heic", b"heix", b"mif1", b"avif"  # photographs in MP4's container
 
 
@@ -32,14 +33,10 @@ class Scan:
 
     Attributes
     ----------
-    image : ndarray of float32, (rows, columns)
-        Brightness, from 0 (black) to 1 (white).
-    rgb : ndarray of float32, (rows, columns, 3), or None
-        The colours that a viewer shows, from 0 to 1. None if every pixel is grey.
-    spacing : (float, float) or None
-        Metres from one row to the next and from one column to the next. None if unknown.
-    frames : int
-        How many frames the file holds.
+    image : float32 (rows, columns) brightness, from 0 (black) to 1 (white).
+    rgb : float32 (rows, columns, 3) colours as a viewer shows them, 0..1. None if all are grey.
+    spacing : metres from one row to the next and from one column to the next. None if unknown.
+    frames : how many the file holds.
     """
 
     image: np.ndarray
@@ -61,32 +58,32 @@ class Scan:
 
     @property
     def overlay(self) -> np.ndarray:
-        """True where a strong colour is not the tissue's: Doppler flow or a mark, not an echo."""
+        """True where the colour is not the tissue's: Doppler flow or a mark, not an echo."""
         if self.rgb is None:
             return np.zeros(self.image.shape, bool)
         off_tint = self.rgb - self.image[..., None] * self.tint
-        return np.minimum(colourfulness(self.rgb), colourfulness(off_tint)) > VIVID
+        # JPEG smears colour. That leaves a thin line faint, but makes toned tissue stray as far.
+        least = np.clip(np.ptp(self.tint), FAINT, VIVID)
+        return np.minimum(colourfulness(self.rgb), colourfulness(off_tint)) > least
 
 
-def load_image(path: str | os.PathLike[str], frame: int = 0) -> np.ndarray:
+def load_image(path: str | Path, frame: int = 0) -> np.ndarray:
     """Read the brightness of one frame of a picture, DICOM or video file.
 
     Warns if colour, such as Doppler flow, covers more than 1 % of the frame: `load_scan` keeps it.
 
     Parameters
     ----------
-    path : path
-        The file's contents decide its format; its name does not matter.
-    frame : int
-        Which frame of a cine loop, counted from 0.
+    path : the file. Its contents decide its format; its name does not matter.
+    frame : which one of a cine loop, counted from 0.
 
     Returns
     -------
-    ndarray of float32, (rows, columns)
-        From 0 (black) to 1 (white), the way up that a viewer shows it.
+    float32 (rows, columns), from 0 (black) to 1 (white), the way up that a viewer shows it.
     """
     scan = load_scan(path, frame)
-    if scan.overlay.mean() > COLOUR_SHARE:
+    strong = scan.rgb is not None and scan.overlay & (colourfulness(scan.rgb) > VIVID)
+    if np.mean(strong) > COLOUR_SHARE:
         warnings.warn(
             "This image has a colour overlay, such as Doppler flow, which was turned to grey and "
             "now looks like echoes. usutils.data.images.load_scan keeps it in .rgb and .overlay.",
@@ -95,32 +92,30 @@ def load_image(path: str | os.PathLike[str], frame: int = 0) -> np.ndarray:
     return scan.image
 
 
-def load_scan(path: str | os.PathLike[str], frame: int = 0) -> Scan:
+def load_scan(path: str | Path, frame: int = 0) -> Scan:
     """Read one `frame` of `path` like `load_image`, with its colours, spacing and frame count."""
     with closing(load_scans(path, frame)) as scans:
         return next(scans)
 
 
-def load_scans(path: str | os.PathLike[str], start: int = 0) -> Generator[Scan, None, None]:
+def load_scans(path: str | Path, start: int = 0) -> Generator[Scan, None, None]:
     """Yield the frames of `path` from `start` on, singly, so a long loop takes little memory."""
     with reading(path, "an image") as file:
         for values, spacing, frames in _decode(file, start):
             yield _scan(values, spacing, frames)
 
 
-def load_mask(path: str | os.PathLike[str], frame: int = 0) -> np.ndarray:
+def load_mask(path: str | Path, frame: int = 0) -> np.ndarray:
     """Read a mask from any file that `load_image` reads, by the rule that a mask array follows.
 
     Parameters
     ----------
-    path : path
-        A bright or coloured region on black: 0/1, 0/255, or a JPEG of that.
-    frame : int
-        Which frame, counted from 0.
+    path : a picture of a bright or coloured region on black: 0/1, 0/255, or a JPEG of that.
+    frame : which one, counted from 0.
 
     Returns
     -------
-    ndarray of bool, (rows, columns)
+    bool (rows, columns)
     """
     scan = load_scan(path, frame)
     values = scan.image if scan.rgb is None else scan.rgb
@@ -132,7 +127,7 @@ def as_scan(image: Any) -> Scan:
     if isinstance(image, Scan):
         return image
     if isinstance(image, str | os.PathLike):
-        return load_scan(image)
+        return load_scan(Path(image))
     array = checks.as_array(image)
     if array.ndim != 3 or array.shape[-1] not in (3, 4):
         return _scan(checks.unit_image(array))

@@ -79,9 +79,8 @@ def _frame_pages(file: Image.Image) -> list[int]:
 
 def _values(file: Image.Image, white: Callable[[], int]) -> np.ndarray:
     tags = getattr(file, "tag_v2", {})
-    bits = np.max(
-        tags.get(TIFF.BITSPERSAMPLE, 16 if ";16" in str(getattr(file, "tile", "")) else 8)
-    )
+    wide_png = ";16" in str(getattr(file, "tile", ""))
+    bits = np.max(tags.get(TIFF.BITSPERSAMPLE, 16 if wide_png else 8))
     if bits == 8 and 2 in tags.get(TIFF.SAMPLEFORMAT, ()):  # Pillow would return nonsense
         raise ValueError("a TIFF must not hold signed bytes")
     if tags.get(TIFF.PLANAR_CONFIGURATION) == 2 and tags.get(TIFF.SAMPLESPERPIXEL, 1) > 1:
@@ -98,7 +97,7 @@ def _values(file: Image.Image, white: Callable[[], int]) -> np.ndarray:
         picture = Image.alpha_composite(black, picture.convert("RGBA"))
     stored = np.asarray(picture.convert("L" if picture.mode in ("1", "L") else "RGB"))
     if bits == 16 and stored.max() < 16:  # Pillow keeps only the upper byte of 16-bit colour
-        raise ValueError("it holds 8 or 12 bits as 16-bit colour. Save it as grey, or with 8 bits")
+        raise ValueError("it holds 12 bits or fewer as 16-bit colour. Save it as grey or in 8 bits")
     return unit_values(stored)
 
 

@@ -1,13 +1,12 @@
 """One kind of error for every file that cannot be read."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 
 @contextmanager
-def reading(path: str | os.PathLike[str], kind: str) -> Iterator[Path]:
+def reading(path: str | Path, kind: str) -> Iterator[Path]:
     """Turn whatever a decoder raises on a cut-off or foreign file into a ValueError naming both.
 
     A missing file stays a FileNotFoundError.

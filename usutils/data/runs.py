@@ -9,7 +9,7 @@ from filelock import FileLock, Timeout
 
 
 @contextmanager
-def locked(path: str | os.PathLike[str]) -> Iterator[Path]:
+def locked(path: str | Path) -> Iterator[Path]:
     """Refuse, with a FileExistsError, any other run that wants to write `path` during the block.
 
     The operating system holds the lock, on a hidden file beside `path`, so a kill frees it.
@@ -33,7 +33,7 @@ def locked(path: str | os.PathLike[str]) -> Iterator[Path]:
 
 
 @contextmanager
-def claim(result: str | os.PathLike[str]) -> Iterator[Path]:
+def claim(result: str | Path) -> Iterator[Path]:
     """Reserve the file `result` for this run, and give the name of the run's checkpoint.
 
     A result that exists is refused, unless its checkpoint lies beside it. Then it is for

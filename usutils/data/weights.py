@@ -28,14 +28,9 @@ def save_weights(
 
     Parameters
     ----------
-    path : str or Path
-    tensors : mapping of str to Tensor
-        Usually ``network.state_dict()``.
-    model : str
-        What the tensors belong to. `load_weights` checks it.
-    **about
-        Anything that JSON can hold. Trained weights give the ``command`` and ``seed`` that made
-        them and the ``geometry`` that they are for.
+    tensors : usually ``network.state_dict()``.
+    model : what the tensors belong to. `load_weights` checks it.
+    **about : anything that JSON can hold, such as the ``command`` and ``seed`` that made them.
     """
     header = json.dumps({**about, "model": model, "format": FORMAT_VERSION})
     copies = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in tensors.items()}
@@ -48,11 +43,7 @@ def load_weights(
 ) -> tuple[dict[str, torch.Tensor], dict[str, Any]]:
     """Read a weight file, refusing a damaged one, a newer format or another `model`'s.
 
-    Returns
-    -------
-    tensors : dict of str to Tensor
-    about : dict
-        The keywords given to `save_weights`, and ``"format"``.
+    It gives the tensors, and the keywords that `save_weights` was given, with ``"format"``.
     """
     with reading(path, "weights") as found:
         try:

@@ -10,6 +10,7 @@ from scipy import ndimage
 
 MAX_PIXELS = 25_000_000  # in one frame, such as 5,000 x 5,000
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)  # brightness of red, green, blue (BT.601)
+FILLED = 7 / 8  # of white: each of the course's 500 real scans has a pixel this bright
 ROUNDING = 1e-4  # how far floats may stray outside 0..1
 VIVID = 0.25  # a colour is strong if its channels differ by this share of white
 COLOUR_SHARE = 0.01  # calipers and labels cover less of a picture; Doppler flow covers more
@@ -22,10 +23,9 @@ def unit_image(image: Any, name: str = "image", dtype: DTypeLike = np.float32) -
 
     Parameters
     ----------
-    image : array, tensor, Pillow image or Scan; (rows, columns), or grey stored as RGB(A)
-        Floats from 0 to 1, or unsigned integers, which are divided by their `white_of`.
-    name : what an error calls it
-    dtype : the floats to return
+    image : an array, tensor, Pillow image or Scan; (rows, columns), or grey stored as RGB(A).
+        Floats run from 0 to 1, and unsigned integers are divided by their `white_of`.
+    name : what an error calls it.
     """
     values = as_grey(unit_values(as_array(image, name), name, dtype), name)
     if values.ndim != 2:
@@ -51,17 +51,27 @@ def as_array(values: Any, name: str = "image") -> np.ndarray:
 
 
 def white_of(frames: Iterable[np.ndarray]) -> int:
-    """The value of white that frames of 8- or 16-bit integers share: 255, 4,095 or 65,535.
+    """The value of white that frames of 8- or 16-bit integers share.
 
-    Scanners store 8 or 12 bits in 16 without saying so. A picture that truly had 16 would reach
-    beyond a sixteenth of their range, so white is the least of the three that no pixel exceeds.
+    Scanners store 8, 10 or 12 bits in 16 without saying so, which would leave the picture black.
+    But a scan's brightest pixel is near white, so it tells how many bits are in use.
     """
-    white = 255
+    peak, widened = 0, True
     for frame in frames:
-        if frame.min() < 0 or frame.max() > 4095:
+        peak = max(peak, int(frame.max()))
+        if frame.min() < 0 or peak > 4095:
             return 65535
-        white = 4095 if frame.max() > 255 else white
-    return white
+        widened = widened and (peak <= 255 or not (frame % 257).any())
+    if peak <= 255:
+        return 255
+    if widened:  # programs widen a byte to 257 times its value, however dark the picture is
+        return 65535
+    if 512 <= peak < FILLED * 1024:
+        raise ValueError(
+            f"the brightest pixel is {peak}, so this may be a picture of 10 bits or a dark one of "
+            "12: divide the array by its white, or save it with 8 bits"
+        )
+    return 1023 if 512 <= peak <= 1023 else 4095
 
 
 def has_white(array: np.ndarray) -> bool:

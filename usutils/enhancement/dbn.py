@@ -30,20 +30,14 @@ class DBN(nn.Module, ClassifierMixin, BaseEstimator):
 
     Parameters
     ----------
-    n_inputs, n_outputs : int, optional
-        Columns and classes. `fit` reads them from the table.
-    hidden : sequence of int
-        Units of each RBM. The first has Gaussian visible units, the others Bernoulli ones.
-    sigma : float
-        Deviation of the Gaussian units, as a fraction of each feature's deviation.
-    seed : int
-        Of the initial weights, and of all that `fit` draws.
-    pretrain_steps, steps : int
-        About how many updates `fit` gives each RBM (0 for a plain network), and then the whole.
-    rate : float
-        Adam's first learning rate in `fit`. It falls linearly to zero.
-    penalty : float
-        `fit` adds penalty x |weights|^2 / 2 to the loss summed over all rows, against overfitting.
+    n_inputs, n_outputs : columns and classes. `fit` reads them from the table.
+    hidden : units of each RBM. The first has Gaussian visible units, the others Bernoulli ones.
+    sigma : deviation of the Gaussian units, as a fraction of each feature's deviation.
+    seed : of the initial weights, and of all that `fit` draws.
+    pretrain_steps : about how many updates `fit` gives each RBM; 0 makes a plain network.
+    steps : how many it then gives the whole.
+    rate : Adam's first learning rate in `fit`. It falls linearly to zero.
+    penalty : against overfitting, `fit` adds penalty x |weights|^2 / 2 to all rows' summed loss.
 
     Examples
     --------
@@ -92,9 +86,8 @@ class DBN(nn.Module, ClassifierMixin, BaseEstimator):
         for depth, (below, above) in enumerate(pairwise([n_inputs, *hidden])):
             visible: Any = "gaussian" if depth == 0 else "bernoulli"
             glorot = (2 / (below + above)) ** 0.5
-            self.rbms.append(
-                RBM(below, above, visible=visible, sigma=self.sigma, scale=glorot, seed=rng)
-            )
+            rbm = RBM(below, above, visible=visible, sigma=self.sigma, scale=glorot, seed=rng)
+            self.rbms.append(rbm)
         with torch.random.fork_rng(devices=[]):  # nn.Linear draws from torch's global generator
             self.output = nn.Linear(hidden[-1], n_outputs, dtype=torch.float32)
         generator = torch.Generator().manual_seed(int(self.seed))
@@ -108,10 +101,8 @@ class DBN(nn.Module, ClassifierMixin, BaseEstimator):
 
         Parameters
         ----------
-        X : array or data frame, (samples, columns)
-            Finite numbers in any units. Each column is standardised.
-        y : (samples,)
-            The class of each row: strings, whole numbers or booleans.
+        X : (samples, columns) array or data frame of finite numbers. Each column is standardised.
+        y : (samples,) the class of each row: strings, whole numbers or booleans.
         """
         if not (self.steps > 0 and self.rate > 0 and min(self.pretrain_steps, self.penalty) >= 0):
             raise ValueError("steps and rate must be > 0, and pretrain_steps and penalty >= 0.")

@@ -90,13 +90,7 @@ def wavelet_filter(
 def apply_modes(
     image: ArrayLike, variance: float | None, modes: Sequence[Mode | str], *, offset: float = 1
 ) -> list[np.ndarray]:
-    """Run `wavelet_filter` in several modes, which share the log and the transform.
-
-    Parameters
-    ----------
-    image, variance, offset : as for `wavelet_filter`
-    modes : each a `Mode`, or the name of one in `MODES`
-    """
+    """Run `wavelet_filter` in several `modes`, which share the log and the transform."""
     image, chosen = unit_image(image), [as_mode(mode) for mode in modes]
     if not offset > 0:
         raise ValueError(f"offset must be positive, got {offset}")

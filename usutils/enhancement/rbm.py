@@ -20,15 +20,11 @@ class RBM(nn.Module):
 
     Parameters
     ----------
-    n_visible, n_hidden : int
-    visible : "bernoulli" or "gaussian"
-        Bernoulli units model bits. Gaussian units model real values of about unit variance.
-    sigma : float
-        Deviation of a Gaussian unit given h. Finer detail than this is noise to the model.
-    scale : float
-        Deviation of the initial weights.
-    seed : int or numpy.random.Generator
-        No method reads or changes a global random state.
+    n_visible, n_hidden : how many units there are.
+    visible : "bernoulli" for bits, or "gaussian" for real values of about unit variance.
+    sigma : deviation of a Gaussian unit given h. Finer detail than this is noise to the model.
+    scale : deviation of the initial weights.
+    seed : a number or a NumPy generator. No method reads or changes a global random state.
 
     Examples
     --------
@@ -138,20 +134,15 @@ class RBM(nn.Module):
 
         Parameters
         ----------
-        data : (samples, visible)
-            Bits or probabilities for Bernoulli units, standardised values for Gaussian ones.
-        epochs, batch_size : int
-        rate : float, optional
-            The first step's size; it falls linearly to zero. The default is smaller for
-            larger models, and much smaller for Gaussian units, which can diverge.
-        k : int
-            Gibbs steps per update.
-        persistent : bool
-            Keep the chains from one update to the next (PCD), instead of restarting at the data.
-            On data with sharply separate modes the chains stick, and need a lower `rate`.
-        seed : int or numpy.random.Generator
-        after_epoch : callable, optional
-            Called with the number of finished epochs, to watch the training.
+        data : (samples, visible) bits or probabilities; for Gaussian units, standardised values.
+        epochs, batch_size : passes over the data, and rows for each update.
+        rate : the first step's size; it falls linearly to zero. The default is smaller for larger
+            models, and much smaller for Gaussian units, which can diverge.
+        k : Gibbs steps per update.
+        persistent : keep the chains from one update to the next (PCD), instead of restarting at the
+            data. On data with sharply separate modes the chains stick, and need a lower `rate`.
+        seed : a number or a NumPy generator.
+        after_epoch : is called with the number of finished epochs, to watch the training.
         """
         v_all, rng = self._checked(data), np.random.default_rng(seed)
         if rate is None:

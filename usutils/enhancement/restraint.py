@@ -38,14 +38,8 @@ SIZES = (0.6, 12)  # pixels: the smallest and the largest grain that can be told
 def restrained(smooth: Callable[[np.ndarray], np.ndarray], image: ArrayLike) -> np.ndarray:
     """Turn a scan's grain down, guided by a filter that is too strong to be used as it is.
 
-    Parameters
-    ----------
-    smooth : maps a picture to one with no speckle. Coarse grain is shrunk to a pixel for it.
-    image : (rows, columns), 0..1
-
-    Returns
-    -------
-    float32 (rows, columns), 0..1
+    `smooth` maps a picture to one with no speckle; coarse grain is shrunk to a pixel for it.
+    `image` and the float32 result are (rows, columns), 0..1.
     """
     image = unit_image(image)
     size = grain_size(image)
@@ -78,11 +72,7 @@ def _rawness(grain: np.ndarray, tissue: np.ndarray) -> float:
 def protection(image: np.ndarray, size: float, raw: float = 0.0) -> np.ndarray:
     """How far each pixel is shielded from change: 0 in even tissue, up to 1.
 
-    Parameters
-    ----------
-    image : (rows, columns), 0..1
-    size : its `grain_size`
-    raw : from 0 for a scanner's picture to 1 for speckle in plain decibels
+    `size` is the `grain_size` of `image`, and `raw` its `_rawness`.
     """
     tissue = _tissue(image)
     if not tissue.any():
@@ -116,10 +106,7 @@ def grain_size(image: ArrayLike) -> float:
     Curvature changes sign at the edge of every grain, bright or faint, so the distance between
     those changes measures the grain. It is taken after a blur that hides pixel noise, and the
     blur's width is then set to a fixed share of that distance, until the two agree.
-
-    Parameters
-    ----------
-    image : (rows, columns), 0..1
+    `image` is (rows, columns), 0..1.
     """
     image = unit_image(image)
     tissue = _tissue(image)[1:, 1:]
@@ -174,7 +161,5 @@ def _tissue(image: np.ndarray) -> np.ndarray:
 
 def _resize(image: np.ndarray, shape: ArrayLike) -> np.ndarray:
     size = tuple(int(n) for n in np.asarray(shape))
-    resized = F.interpolate(
-        torch.from_numpy(image)[None, None], size, mode="bicubic", antialias=True
-    )
-    return resized[0, 0].numpy().clip(0, 1)
+    batch = torch.from_numpy(image)[None, None]
+    return F.interpolate(batch, size, mode="bicubic", antialias=True)[0, 0].numpy().clip(0, 1)

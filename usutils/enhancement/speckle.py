@@ -10,7 +10,7 @@ from .checks import unit_image
 
 MAX_VARIANCE = 1.0
 MIN_ADDED = 0.001  # less than this may be no more than the rounding to 8 bits
-RAW_SPECKLE = 0.012  # unsmoothed speckle, shown over 65 dB or less, looks like more than this
+DARK_TAIL = -0.25  # the skewness of fine detail: about -0.7 in raw speckle, and 0 in added noise
 STRONG = 0.3  # such noise swamps any grain and clips the bright half, so all the scan is asked
 BLOCK = 16  # pixels on each side of the squares in which noise is measured
 
@@ -61,11 +61,7 @@ def _speckled(image: np.ndarray, variance: float, uniform: np.ndarray) -> np.nda
 def scan_mask(image: ArrayLike) -> np.ndarray:
     """Mark the pixels that hold a picture: all but the patches of pure black, 3 x 3 or larger.
 
-    Lone black pixels count as picture, because strong noise makes them.
-
-    Parameters
-    ----------
-    image : (rows, columns), with black as 0
+    `image` is (rows, columns). Lone black pixels count as picture, because strong noise makes them.
     """
     lit = np.pad(np.asarray(image) > 0, 1, mode="edge")
     return ~grown(~grown(lit, 1), 1)[1:-1, 1:-1]
@@ -113,7 +109,7 @@ def estimate_variance(image: ArrayLike, *, level: int = 1) -> float:
     coarse = image[tuple(slice(n - n % BLOCK) for n in image.shape)]
     for _ in range(level):
         coarse, (_, _, diagonal) = pywt.dwt2(coarse, "db2", mode="periodization")
-    energy = np.mean(_blocks(diagonal, BLOCK >> level) ** 2, axis=(1, 2))
+    energy = np.mean(blocks_of(diagonal, BLOCK >> level) ** 2, axis=(1, 2))
     power, usable = _lit_blocks(image, energy)
     return _matching_variance(power[usable], energy[usable]) if usable.any() else 0.0
 
@@ -124,15 +120,12 @@ def added_variance(image: ArrayLike) -> float | None:
     Added noise is white: it is as strong at the highest frequencies as at middling ones. A
     scanner's grain is wider than a pixel, and has 4 to 60 times less energy there. Only the
     brighter half of the scan is asked, because added noise grows with brightness and grain less so.
-
-    Parameters
-    ----------
-    image : (rows, columns), 0..1
+    `image` is (rows, columns), 0..1.
     """
     image = unit_image(image)
     if min(image.shape) < BLOCK:
         return None
-    blocks = _blocks(image, BLOCK)
+    blocks = blocks_of(image, BLOCK)
     spectra = fft.dctn(blocks, axes=(1, 2), norm="ortho")
     middle, highest = (np.mean(spectra[:, k, k] ** 2, (1, 2)) for k in (np.s_[6:11], np.s_[11:]))
     power, usable = _lit_blocks(image, highest)
@@ -141,30 +134,30 @@ def added_variance(image: ArrayLike) -> float | None:
     bright = usable & (power >= np.median(power[usable]))
     if np.median(middle[bright] / highest[bright]) > 3:
         return None
-    variance = _matching_variance(power[bright], highest[bright])
-    # Raw speckle on pixels as large as its grains is white too, but strong and full of dark holes.
+    # Raw speckle on pixels as large as its grains is white too, but full of dark holes.
     # Added noise is as often bright as dark, unless it is clipped at white.
-    if variance > RAW_SPECKLE and np.mean(blocks[bright] == 1) < 0.01:
+    if np.mean(blocks[bright] == 1) < 0.01:
         frequency = np.add.outer(np.arange(BLOCK), np.arange(BLOCK))
         fine = fft.idctn(spectra[bright] * (frequency >= 10), axes=(1, 2), norm="ortho")
         skewness = np.mean(fine * fine**2, (1, 2)) / np.mean(fine**2, (1, 2)) ** 1.5
-        if np.median(skewness) < -0.4:
+        if np.median(skewness) < DARK_TAIL:
             return None
+    variance = _matching_variance(power[bright], highest[bright])
     if variance > STRONG:
         return estimate_variance(image)
     return variance if variance > MIN_ADDED else None
 
 
-def _blocks(image: np.ndarray, side: int) -> np.ndarray:
-    """Cut into whole squares: (squares, side, side)."""
+def blocks_of(image: np.ndarray, side: int) -> np.ndarray:
+    """Cut into whole squares, row by row: (squares, side, side)."""
     whole = image[tuple(slice(n - n % side) for n in image.shape)]
     return view_as_blocks(whole, (side, side)).reshape(-1, side, side)
 
 
 def _lit_blocks(image: np.ndarray, energy: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each block's mean square, and whether it is lit, textured and clear of the surround."""
-    power = np.mean(_blocks(image, BLOCK) ** 2, axis=(1, 2))
-    inside = _blocks(scan_mask(image), BLOCK).all(axis=(1, 2))
+    power = np.mean(blocks_of(image, BLOCK) ** 2, axis=(1, 2))
+    inside = blocks_of(scan_mask(image), BLOCK).all(axis=(1, 2))
     return power, inside & (power > 0.03**2) & (energy > 1e-10)
 
 

@@ -40,19 +40,14 @@ def glcm(
 
     Parameters
     ----------
-    image : (rows, columns) integers in 0..levels-1
-        See `quantize`.
-    offset : (rows down, columns right)
-        In whole pixels. `DIRECTIONS` holds Haralick's four.
-    levels : int
-        Number of grey levels, at most 256.
-    mask : (rows, columns), optional
-        A pair counts only if both of its pixels are inside.
+    image : (rows, columns) integers in 0..levels-1: see `quantize`.
+    offset : (rows down, columns right), in whole pixels. `DIRECTIONS` holds Haralick's four.
+    levels : the number of grey levels, at most 256.
+    mask : (rows, columns). A pair counts only if both of its pixels are inside.
 
     Returns
     -------
-    (levels, levels) int64
-        Symmetric: each pair is counted once in each order.
+    int64 (levels, levels), symmetric because each pair is counted once in each order.
 
     Examples
     --------
@@ -143,23 +138,16 @@ def texture_features(
 ) -> dict[str, float]:
     """Describe a whole image, or a region of it, by three numbers, or by seven.
 
+    They are the ``"entropy"`` and ``"autocorrelation"`` of the GLCM, averaged over those of the
+    four directions that have a pair, and the ``"skewness"`` g1 of the unquantised brightness.
+
     Parameters
     ----------
-    image : (rows, columns) floats in 0..1 or bytes, grey stored as RGB, or a Scan
-        A Scan's coloured overlay, such as Doppler flow and calipers, is left out.
-    mask : (rows, columns), optional
-        Pixels outside it, such as the black surround of a sector, change nothing.
-    levels : int
-        Number of grey levels of the GLCM.
-    haralick : bool
-        Add ``"contrast"``, ``"homogeneity"``, ``"energy"`` and ``"correlation"``.
-
-    Returns
-    -------
-    dict
-        ``"entropy"`` and ``"autocorrelation"`` of the GLCM, and ``"skewness"``, the g1 of the
-        unquantised brightness. A GLCM's features are averaged over those of the four directions
-        that have a pair.
+    image : (rows, columns) floats in 0..1 or bytes, grey stored as RGB, or a Scan, whose coloured
+        overlay, such as Doppler flow and calipers, is left out.
+    mask : (rows, columns). Pixels outside it, such as a sector's black surround, change nothing.
+    levels : the number of grey levels of the GLCM.
+    haralick : add ``"contrast"``, ``"homogeneity"``, ``"energy"`` and ``"correlation"``.
     """
     values, inside = masked_image(image, mask)
     grey = quantize(values, levels)

@@ -35,13 +35,10 @@ def texture_maps(
 
     Parameters
     ----------
-    image : (rows, columns) floats in 0..1 or bytes, grey stored as RGB, or a Scan
-    window : odd int, 3 to 127
-        Side in pixels. At the edge of the image or the mask, the part inside is used.
-    levels : int
-        Number of grey levels of the GLCM, at most 256.
-    mask : (rows, columns), optional
-        Pixels outside it, or under a Scan's coloured overlay, change nothing and become NaN.
+    image : (rows, columns) floats in 0..1 or bytes, grey stored as RGB, or a Scan.
+    window : its side in pixels, odd, 3 to 127. At an edge of image or mask, the part inside counts.
+    levels : the number of grey levels of the GLCM, at most 256.
+    mask : pixels outside it, or under a Scan's coloured overlay, change nothing and become NaN.
 
     Examples
     --------

@@ -1,9 +1,7 @@
 from .acquisition import P4_2 as P4_2
 from .acquisition import THREE_WAVES as THREE_WAVES
-from .acquisition import Channels as Channels
 from .acquisition import Probe as Probe
 from .acquisition import Setup as Setup
-from .acquisition import default_grid as default_grid
 from .acquisition import paper_grid as paper_grid
 from .acquisition import paper_setup as paper_setup
 from .beamforming import beamform as beamform
@@ -13,13 +11,11 @@ from .canvas import Phantom as Phantom
 from .demodulation import centre_frequency as centre_frequency
 from .demodulation import demodulate as demodulate
 from .demodulation import modulate as modulate
-from .demodulation import on_one_clock as on_one_clock
 from .display import bmode as bmode
 from .display import depth_gain as depth_gain
 from .display import scan_convert as scan_convert
 from .display import screen_grid as screen_grid
 from .focusing import best_speed as best_speed
-from .focusing import sharpness as sharpness
 from .grids import CartesianGrid as CartesianGrid
 from .grids import Grid as Grid
 from .grids import PolarGrid as PolarGrid
@@ -28,6 +24,8 @@ from .phantoms import cyst_phantom as cyst_phantom
 from .phantoms import pelvic_phantom as pelvic_phantom
 from .phantoms import random_phantom as random_phantom
 from .phantoms import wire_phantom as wire_phantom
+from .recording import Channels as Channels
+from .recording import default_grid as default_grid
 from .scanning import scan as scan
 from .simulation import Scene as Scene
 from .simulation import simulate as simulate

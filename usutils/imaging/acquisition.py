@@ -1,5 +1,6 @@
-"""The probe, the waves that it sends, and the signals that it records."""
+"""The probe, and the waves that it sends."""
 
+import json
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -15,8 +16,6 @@ _ROLL_OFF = 0.7  # width of each flank of the probe's response, as a fraction of
 _SAME = 1e-4  # two numbers in a setup count as equal within this share of their size
 RECIPE = 'see "From a bare array to a picture" in book/recordings.md'
 OTHER_WAVES = f". Focused and single-element transmits go through `synthesise`: {RECIPE}"
-_TOP = 10  # wavelengths from the array to the first row of a default grid
-_DEPTH = {"plane": 160, "diverging": 270}  # wavelengths to its last row, if nothing else says
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -182,8 +181,8 @@ class Setup:
 
     def select(self, transmits: ArrayLike) -> "Setup":
         """The same setup with only the transmits at these indices."""
-        chosen = np.asarray(transmits)
-        return replace(self, tilts=self.tilts[chosen], opening=_pick(self.opening, chosen))
+        chosen, openings = np.asarray(transmits), np.broadcast_to(self.opening, self.tilts.shape)
+        return replace(self, tilts=self.tilts[chosen], opening=openings[chosen])
 
     def at_speed(self, speed_of_sound: float) -> "Setup":
         """The waves that the same firing times make in tissue of another `speed_of_sound` (m/s).
@@ -200,14 +199,7 @@ class Setup:
 
     def record(self) -> dict[str, Any]:
         """The whole setup as plain numbers and lists, for JSON. `from_record` is the way back."""
-
-        def plain(fields: dict[str, Any]) -> dict[str, Any]:
-            return {
-                name: plain(value) if isinstance(value, dict) else np.asarray(value).tolist()
-                for name, value in fields.items()
-            }
-
-        return plain(asdict(self))
+        return json.loads(json.dumps(asdict(self), default=lambda array: array.tolist()))
 
     @classmethod
     def from_record(cls, record: dict[str, Any]) -> "Setup":
@@ -225,7 +217,7 @@ class Setup:
         >>> paper_setup().differences(Setup(P4_2, paper_setup().tilts))
         ['opening', 'grid']
         """
-        ours, theirs = self.record(), other.record()
+        ours, theirs = asdict(self), asdict(other)
         return [name for name in ours if not _same(ours[name], theirs[name])]
 
     def weights(self) -> np.ndarray:
@@ -278,13 +270,8 @@ def _edges(probe: Probe, x: np.ndarray, z: np.ndarray) -> tuple[np.ndarray, np.n
     return (left + right) / 2, right - left
 
 
-def _pick(values: float | np.ndarray, chosen: np.ndarray) -> float | np.ndarray:
-    """The `chosen` transmits' values, where each transmit has its own."""
-    return values[chosen] if isinstance(values, np.ndarray) else values
-
-
 def _same(a: Any, b: Any) -> bool:
-    """Whether two parts of a record agree."""
+    """Whether two parts of a setup agree."""
     if isinstance(a, dict) and isinstance(b, dict):
         return a.keys() == b.keys() and all(_same(a[name], b[name]) for name in a)
     if a is None or b is None:
@@ -311,88 +298,3 @@ def paper_setup() -> Setup:
     ([-20.0, 0.0, 20.0], (329, 176))
     """
     return Setup(P4_2, np.radians(np.arange(-30, 31, 2)), opening=np.pi / 2, grid=paper_grid())
-
-
-@dataclass(eq=False)
-class Channels:
-    """What every element recorded after every transmit.
-
-    Parameters
-    ----------
-    data : (transmits, elements, samples). Real values are RF; complex values are I/Q, mixed down
-        by the probe's centre frequency with phase zero at time zero.
-    setup : the probe and the transmits.
-    sampling_rate : in hertz.
-    start_time : time of the first sample, in seconds after the wave passed the array's centre;
-        one for all, or (transmits,). If each recording starts as its first element fires, that
-        is `setup.delays().min(axis=1)`.
-    """
-
-    data: np.ndarray
-    setup: Setup
-    sampling_rate: float
-    start_time: float | np.ndarray = 0.0
-
-    def __post_init__(self) -> None:
-        self.data = _checks.finite("channel data", self.data)
-        expected = (len(self.setup.tilts), self.setup.probe.elements)
-        if self.data.ndim != 3 or self.data.shape[:2] != expected:
-            raise ValueError(
-                f"channel data has shape {self.data.shape}, but the setup needs (transmits, "
-                f"elements, samples) = ({expected[0]}, {expected[1]}, any)"
-            )
-        _checks.between("sampling_rate", self.sampling_rate, 1e5, 1e9, "hertz")
-        self.start_time = _checks.per_transmit(
-            "start_time", self.start_time, len(self.data), 1e-3, "seconds"
-        )
-
-    @property
-    def start_times(self) -> np.ndarray:
-        """(transmits,) `start_time`, whether or not it is the same for all."""
-        return np.zeros(len(self.data)) + self.start_time
-
-    @property
-    def times(self) -> np.ndarray:
-        """Time of each sample in seconds: (samples,), or (transmits, samples) if starts differ."""
-        return np.add.outer(self.start_time, np.arange(self.data.shape[-1]) / self.sampling_rate)
-
-    def select(self, transmits: ArrayLike) -> "Channels":
-        """The recordings of only the transmits at these indices."""
-        chosen = np.atleast_1d(transmits)
-        start = _pick(self.start_time, chosen)
-        return Channels(self.data[chosen], self.setup.select(chosen), self.sampling_rate, start)
-
-
-def default_grid(source: Setup | Channels, depth: float | None = None) -> Grid:
-    """The setup's own grid if it has one; else a rectangle for plane waves, a sector for others.
-
-    The rectangle is as wide as the array, with pixels of half a wavelength. The sector has rows
-    as close, and three columns to a beam's width, out to 45 degrees or as far as the waves reach.
-
-    Parameters
-    ----------
-    source : a setup, or channel data, whose grid then covers the depths that were recorded.
-    depth : of the last row, in metres. By default the end of the recording, or for a setup 160
-        wavelengths (plane waves) or 270 (diverging).
-    """
-    setup = source.setup if isinstance(source, Channels) else source
-    if setup.grid is not None and depth is None:
-        return setup.grid
-    step, top = setup.wavelength / 2, _TOP * setup.wavelength
-    bottom = _DEPTH["diverging" if setup.diverging else "plane"] * setup.wavelength
-    if isinstance(source, Channels):
-        reached = source.times * setup.speed_of_sound / 2
-        top, bottom = (
-            max(top, reached.min()),
-            min(reached[..., -1].min(), 0.99 * _checks.MAX_DISTANCE),
-        )
-    bottom = bottom if depth is None else _checks.metres("depth", depth)[0]
-    if bottom <= top:
-        raise ValueError(f"a depth of {bottom:g} m leaves no picture: it would start at {top:g} m")
-    depths = np.arange(top, bottom, step)
-    if setup.diverging:
-        half = min((np.abs(setup.tilts) + setup.opening / 2).max(), np.pi / 4)
-        turn = setup.wavelength / setup.probe.aperture / 3
-        return PolarGrid(depths, turn * np.arange(-(half // turn), half // turn + 1))
-    steps = setup.probe.x[-1] // step
-    return CartesianGrid(step * np.arange(-steps, steps + 1), depths)

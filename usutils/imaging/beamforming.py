@@ -9,9 +9,10 @@ from numpy.typing import ArrayLike
 
 from ..torch_state import torch_defaults
 from . import _checks
-from .acquisition import Channels, Setup
+from .acquisition import Setup
 from .demodulation import demodulate, upsample
 from .grids import Grid
+from .recording import Channels
 
 MAX_VALUES = 250_000_000  # transmits x pixels: 2 GB of images
 _SAMPLES_PER_CYCLE = 16  # so fine that the nearest I/Q sample beats linear interpolation at 2
@@ -58,15 +59,13 @@ def beamform(
     if np.prod(shape) > MAX_VALUES:
         raise ValueError(f"images of shape {shape} exceed {MAX_VALUES:,} values: use fewer pixels")
     channels = demodulate(channels)
-    x, z = (axis.ravel() for axis in grid.points())
+    x, _ = points = np.reshape(grid.points(), (2, -1))
     images = np.empty((shape[0], len(x)), np.complex64)
     for start in range(0, len(x), _PIXELS_AT_ONCE):
         part = np.arange(start, min(start + _PIXELS_AT_ONCE, len(x)))
         if f_number:  # from left to right, so that each element serves one run of pixels
             part = part[x[part].argsort(kind="stable")]
-        pixel_x, pixel_z = (
-            torch.tensor(a[part], dtype=torch.float32, device=device) for a in (x, z)
-        )
+        pixel_x, pixel_z = torch.tensor(points.take(part, 1), dtype=torch.float32, device=device)
         outward = channels.setup.arrival_tensor(pixel_x, pixel_z)
         listeners = _listeners(channels.setup, pixel_x, pixel_z, f_number, _WINDOWS[apodisation])
         images[:, part] = _delay_and_sum(channels, outward, list(listeners)).cpu().numpy()

@@ -6,8 +6,9 @@ import numpy as np
 from scipy import ndimage
 
 from . import _checks
-from .acquisition import Setup, default_grid, paper_grid, paper_setup
+from .acquisition import Setup, paper_grid, paper_setup
 from .grids import CartesianGrid, Grid, PolarGrid, sample
+from .recording import default_grid
 from .simulation import Scene
 
 FLUID = -np.inf  # dB: no echo at all
@@ -156,7 +157,7 @@ class Phantom:
         cell_range = 1.1 * self.setup.speed_of_sound / (2 * probe.bandwidth * probe.frequency)
         cell_sine = 0.89 * self.setup.speed_of_sound / (probe.frequency * probe.aperture)
         tall, wide = cell_range / np.sqrt(per_cell), cell_sine / np.sqrt(per_cell)
-        if isinstance(self.canvas, PolarGrid):
+        if sector := isinstance(self.canvas, PolarGrid):
             edge = np.sin(across[-1])
             radius, sine = np.mgrid[depths[0] : depth : tall, -edge:edge:wide].reshape(2, -1)
             radius = radius + tall * rng.uniform(0, 0.5, radius.size)
@@ -172,9 +173,7 @@ class Phantom:
         amplitude = amplitude * rng.normal(size=(x.size, 2)).view(complex)[:, 0]
         amplitude /= np.sqrt(2 * per_cell)
         for wire_x, wire_z, level in self.wires:
-            if (
-                np.hypot(wire_x, wire_z) if isinstance(self.canvas, PolarGrid) else wire_z
-            ) <= depth:
+            if (np.hypot(wire_x, wire_z) if sector else wire_z) <= depth:
                 x, z = np.append(x, wire_x), np.append(z, wire_z)
                 amplitude = np.append(amplitude, 10 ** (level / 20))
         # A deeper cell is wider and holds more tissue, so its scatterers stand for more.

@@ -10,7 +10,7 @@ from scipy import fft, ndimage
 
 from ..torch_state import torch_defaults
 from . import _checks
-from .acquisition import Channels
+from .recording import Channels
 
 _TAPS = 12  # samples that each interpolated value is made from
 _FLAT = 0.85  # the share of the low-pass filter's width that it leaves untouched
@@ -119,27 +119,13 @@ def centre_frequency(rf: ArrayLike, sampling_rate: float, pitch: float) -> float
     return float(np.average(frequencies[band], weights=power[band]))
 
 
-def on_one_clock(channels: Channels) -> Channels:
-    """I/Q whose transmits all have the same `start_time`: the earliest of theirs."""
-    channels, starts = demodulate(channels), channels.start_times
-    late = (starts - starts.min()) * channels.sampling_rate
-    if not late.any():
-        return channels
-    # I/Q varies slowly, so it can be delayed by a fraction of a sample through its spectrum.
-    size = channels.data.shape[-1] + int(np.ceil(late.max()))
-    ramps = np.exp(-2j * np.pi * late[:, None, None] * fft.fftfreq(size)).astype(np.complex64)
-    data = fft.ifft(fft.fft(channels.data, size) * ramps)
-    return replace(channels, data=data, start_time=starts.min())
-
-
 @torch_defaults()
 def modulate(channels: Channels, *, samples_per_cycle: int = 4) -> Channels:
     """Turn I/Q `channels` into RF with at least `samples_per_cycle` samples per carrier cycle."""
     if not np.iscomplexobj(channels.data):
         raise ValueError("the channel data is real, so it is RF already")
-    factor = int(
-        np.ceil(samples_per_cycle * channels.setup.probe.frequency / channels.sampling_rate)
-    )
+    wanted = samples_per_cycle * channels.setup.probe.frequency
+    factor = int(np.ceil(wanted / channels.sampling_rate))
     rate, samples = factor * channels.sampling_rate, factor * channels.data.shape[-1]
     times = channels.start_times[:, None] + np.arange(samples) / rate
     carriers = torch.from_numpy(_carrier(channels, times))

@@ -6,10 +6,10 @@ import numpy as np
 from scipy import ndimage, optimize
 
 from . import _checks
-from .acquisition import Channels, default_grid
 from .beamforming import beamform
 from .demodulation import demodulate
 from .grids import CartesianGrid, Grid, PolarGrid
+from .recording import Channels, default_grid
 
 _WAVES = 5  # more would take longer and tell little else
 _F_NUMBER = 1.2

@@ -34,9 +34,8 @@ def random_phantom(seed: int = 0, *, setup: Setup | None = None) -> Phantom:
     wobble, texture = phantom.mottle(8 * mm), phantom.mottle(3 * mm)
     sizes = np.exp(rng.uniform(np.log(1.5 * mm), np.log(22 * mm), rng.integers(4, 20)))
     for number, size in enumerate(np.sort(sizes)[::-1]):
-        shape = phantom.ellipse(
-            *_somewhere(phantom), size, size * rng.uniform(0.5, 1), rng.uniform(0, np.pi)
-        )
+        x, z = _somewhere(phantom)
+        shape = phantom.ellipse(x, z, size, size * rng.uniform(0.5, 1), rng.uniform(0, np.pi))
         shape += rng.uniform(0, 0.15) * wobble
         if rng.random() < 0.25:
             phantom.paint(shape < 1 + 1.2 * mm / size, rng.uniform(3, 15))  # a capsule
@@ -46,9 +45,8 @@ def random_phantom(seed: int = 0, *, setup: Setup | None = None) -> Phantom:
         length, thickness = rng.uniform(8 * mm, 50 * mm), rng.uniform(0.4 * mm, 1.5 * mm)
         sheet = phantom.ellipse(*_somewhere(phantom), length, thickness, rng.normal(0, 0.5))
         phantom.paint(sheet < 1, rng.uniform(6, 22) + 2 * texture)
-    phantom.wires += [
-        (*_somewhere(phantom), rng.uniform(10, 32)) for _ in range(rng.integers(0, 12))
-    ]
+    for _ in range(rng.integers(0, 12)):
+        phantom.wires.append((*_somewhere(phantom), rng.uniform(10, 32)))
     return phantom
 
 
@@ -119,9 +117,8 @@ def pelvic_phantom(
         phantom.paint(shape < 1, level, name)
 
     # Fat and loops of bowel, under the layers of the abdominal wall.
-    phantom.level += (
-        1 + 3.5 * phantom.mottle(14 * mm, 8 * mm) + 3 * phantom.mottle(5 * mm, 2.5 * mm)
-    )
+    bowel, fat = phantom.mottle(14 * mm, 8 * mm), phantom.mottle(5 * mm, 2.5 * mm)
+    phantom.level += 1 + 3.5 * bowel + 3 * fat
     wall, layers = some_mm(19, 25), phantom.z + 0.7 * mm * wobble
     phantom.paint(layers < wall, -6 + 4 * phantom.mottle(9 * mm, 0.9 * mm))
     for fascia in 0.55 * wall, wall:
@@ -136,15 +133,12 @@ def pelvic_phantom(
     uterus = phantom.ellipse(centre, depth, 1.35 * size, size, turn) + 0.03 * wobble
     organ("uterus", uterus, -6 + 1.2 * grain, rim=8)
     phantom.regions["bladder"] &= uterus > 1
-    lining = phantom.ellipse(
-        centre + side * 5 * mm, depth - 2 * mm, some_mm(9, 12), some_mm(2, 4), turn
-    )
+    x, z = centre + side * 5 * mm, depth - 2 * mm
+    lining = phantom.ellipse(x, z, some_mm(9, 12), some_mm(2, 4), turn)
     phantom.paint(lining < 1.4, -10 + grain)
     phantom.paint(lining < 1, 4 + grain, "endometrium")
-    radius = some_mm(7, 10)
-    fibroid = (
-        phantom.ellipse(centre - side * 15 * mm, depth + some_mm(3, 7), radius) + 0.04 * wobble
-    )
+    radius, x, z = some_mm(7, 10), centre - side * 15 * mm, depth + some_mm(3, 7)
+    fibroid = phantom.ellipse(x, z, radius) + 0.04 * wobble
     organ("fibroid", fibroid, -14 + 2 * np.sin(11 * fibroid + 2 * wobble) + grain, rim=0)
 
     radius = some_mm(9, 14)
@@ -157,9 +151,8 @@ def pelvic_phantom(
     organ("cyst", shape, FLUID, rim=6)
     if cyst == "septated":
         for _ in range(2):
-            septum = phantom.ellipse(
-                x + some_mm(-4, 4), z + some_mm(-5, 5), 0.1, 0.6 * mm, rng.normal(0, 0.7)
-            )
+            through = x + some_mm(-4, 4), z + some_mm(-5, 5)
+            septum = phantom.ellipse(*through, 0.1, 0.6 * mm, rng.normal(0, 0.7))
             phantom.paint((shape < 1) & (np.abs(septum + 0.3 * wobble) < 1), 0 + grain)
     elif cyst == "haemorrhagic":  # a lace of fibrin strands in faintly echoing blood
         strands = np.abs(phantom.mottle(4 * mm, 3 * mm)) < 0.2

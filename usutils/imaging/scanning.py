@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from .acquisition import Setup, default_grid
+from .acquisition import Setup
 from .beamforming import beamform
 from .display import depth_gain
 from .grids import Grid
+from .recording import default_grid
 from .simulation import Scene, simulate
 
 

@@ -19,14 +19,16 @@ from scipy.fft import next_fast_len
 
 from ..torch_state import torch_defaults
 from . import _checks
-from .acquisition import Channels, Probe, Setup
+from .acquisition import Probe, Setup
 from .beamforming import phasor
 from .demodulation import modulate
+from .recording import Channels
 
 NEPERS_PER_DB_CM_MHZ = np.log(10) / 20 * 100 / 1e6  # dB/(cm MHz) -> Np/(m Hz)
 MAX_RESPONSE = 150_000_000  # elements x elements x samples: under 2 GB
 _PATCH_SIZE = 60_000  # scatterers x samples: larger patches waste frequencies, smaller ones calls
 _FEW = 1 / 8  # waves per element, up to which it pays to carry each wave out and back
+_FEW_PATCH_SIZE = 20_000  # a wave's echo is longer than an element's, so its patches are smaller
 
 
 @dataclass(eq=False, init=False)
@@ -134,7 +136,7 @@ def simulate(
     upper = torch.triu_indices(probe.elements, probe.elements, device=device)
     rows = delays.size if few else upper.shape[1]
     response = torch.zeros(rows, samples, dtype=torch.complex64, device=device)
-    for chosen in _patches(scene, probe, rate / speed):
+    for chosen in _patches(scene, probe, rate / speed, _FEW_PATCH_SIZE if few else _PATCH_SIZE):
         patch = _Patch(scene, chosen, probe, speed, attenuation, device)
         if few:
             starts, echoes = patch.wave_echoes(delays + lag, setup.weights() * gain)
@@ -163,10 +165,8 @@ def simulate(
     spectra[..., band] = (heard * flaws).permute(1, 2, 0)
 
     if snr is not None:
-        shape = (*spectra.shape[:2], len(band))
-        noise = torch.randn(
-            shape, dtype=spectra.dtype, generator=torch.Generator().manual_seed(seed)
-        )
+        generator = torch.Generator().manual_seed(seed)
+        noise = torch.randn(*delays.shape, len(band), dtype=spectra.dtype, generator=generator)
         level = spectra[..., band].abs().square().mean().sqrt() * 10 ** (-snr / 20)
         spectra[..., band] += level * noise.to(device)
     channels = Channels(torch.fft.ifft(spectra).cpu().numpy(), setup, rate, first / rate)
@@ -178,15 +178,15 @@ def _tail(probe: Probe) -> int:
     return int(np.ceil(8 / probe.bandwidth))
 
 
-def _patches(scene: Scene, probe: Probe, samples_per_metre: float) -> Iterator[np.ndarray]:
-    """Halve the scene, by range or by direction, until each part has a short echo."""
+def _patches(scene: Scene, probe: Probe, per_metre: float, size: int) -> Iterator[np.ndarray]:
+    """Halve the scene, by range or by direction, until no part has over `size` samples of echo."""
     radius = np.hypot(scene.x, scene.z)
-    # Two coordinates whose spreads add up to about the spread of the two-way path.
-    paths = np.stack([2 * radius, probe.aperture * scene.x / radius]) * samples_per_metre
+    # Two coordinates whose spreads add up to about the spread of the two-way path, in samples.
+    paths = np.stack([2 * radius, probe.aperture * scene.x / radius]) * per_metre
     waiting = [np.flatnonzero(scene.amplitude)]
     while waiting and len(part := waiting.pop()):
         spread = np.ptp(paths[:, part], axis=1)
-        if len(part) * (spread.sum() + 2 * _tail(probe)) <= _PATCH_SIZE:
+        if len(part) * (spread.sum() + 2 * _tail(probe)) <= size:
             yield part
         else:
             order = np.argpartition(paths[spread.argmax(), part], len(part) // 2)

@@ -13,9 +13,10 @@ from scipy import fft
 
 from ..torch_state import torch_defaults
 from . import _checks
-from .acquisition import Channels, Probe, Setup
+from .acquisition import Probe, Setup
 from .beamforming import phasor
 from .demodulation import demodulate
+from .recording import Channels
 
 _FREQUENCIES_AT_ONCE = 32  # bounds the memory
 

@@ -5,6 +5,7 @@ from numpy.typing import ArrayLike
 from scipy import ndimage
 
 from ..enhancement.checks import as_mask, unit_image
+from ..enhancement.speckle import blocks_of
 from .inputs import as_pair
 
 DIRECTIONS = 8
@@ -15,10 +16,8 @@ PSNR_SCALE = 25.0  # so 1 dB is worth 0.04 of ESSIM, about the rate at which fil
 def edge_histograms(image: ArrayLike, *, block: int = 8) -> np.ndarray:
     """Sum the Sobel amplitudes ``|dx| + |dy|`` of each block by the gradient's direction.
 
-    Returns
-    -------
-    (block rows, block columns, 8). Bin k is centred on k x 22.5 degrees, from pointing right
-    towards pointing down; opposite gradients share a bin.
+    The result is (block rows, block columns, 8). Bin k is centred on k x 22.5 degrees, from
+    pointing right towards pointing down; opposite gradients share a bin.
     """
     image = _grey(image, block)
     dx, dy = (_blocks(ndimage.sobel(image, axis), block) for axis in (1, 0))
@@ -116,9 +115,7 @@ def _grey(image: ArrayLike, block: int) -> np.ndarray:
 
 def _blocks(image: np.ndarray, block: int) -> np.ndarray:
     """Cut into whole blocks: (block rows, block columns, pixels)."""
-    rows, columns = image.shape[0] // block, image.shape[1] // block
-    tiles = image[: rows * block, : columns * block].reshape(rows, block, columns, block)
-    return tiles.swapaxes(1, 2).reshape(rows, columns, -1)
+    return blocks_of(image, block).reshape(len(image) // block, -1, block**2)
 
 
 def _inside(mask: ArrayLike | None, shape: tuple[int, ...], block: int) -> np.ndarray:

@@ -28,12 +28,9 @@ def psnr(
 
     Parameters
     ----------
-    image, reference : real arrays of one shape
-        Log images or envelopes. The reference runs from 0 to `peak`.
-    mask : array, optional
-        The pixels to score, such as the inside of a sector: one for all, or one for each image.
-    peak : float, optional
-        The value of white in both. By default it is 1 for floats, and 255 for bytes.
+    image, reference : log images or envelopes of one shape. The reference runs from 0 to `peak`.
+    mask : the pixels to score, such as the inside of a sector: one for all, or one for each image.
+    peak : the value of white in both. By default it is 1 for floats, and 255 for bytes.
 
     Examples
     --------

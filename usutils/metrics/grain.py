@@ -15,10 +15,7 @@ def grain_removed(image: ArrayLike, original: ArrayLike) -> float:
 
     Even tissue is the half of the original, where brighter than 0.1, in which that blur's steepest
     slope within 8 pixels is least. The result is NaN if there is none, or if it had no grain.
-
-    Parameters
-    ----------
-    image, original : (rows, columns), 0..1, after and before filtering
+    `image` and `original` are (rows, columns), 0..1, after and before filtering.
     """
     pair = np.stack(_pictures(image, original))
     blurred = ndimage.gaussian_filter(pair, 4, axes=(1, 2))

@@ -25,14 +25,13 @@ def as_pair(image: Any, reference: Any, peak: float | None = None) -> tuple[np.n
     if peak is not None and not 0 < peak < np.inf:
         raise ValueError(f"peak must be a positive number, not {peak}")
     pair = as_array(image), as_array(reference, "reference")
-    whites = [white_of([one]) if has_white(one) else 1 for one in pair]
     dim, bright = sorted(float(one.max()) for one in pair)
-    if pair[0].dtype == pair[1].dtype and bright < 2 * dim:  # one may just overshoot a white
-        whites = [max(whites)] * 2
+    alike = pair[0].dtype == pair[1].dtype and bright < 2 * dim  # then they share their white
+    whites = [peak or (white_of(pair if alike else [one]) if has_white(one) else 1) for one in pair]
     image, reference = as_real(pair[0]), as_real(pair[1], "reference")
     if image.shape != reference.shape:
         raise ValueError(f"image has shape {image.shape} but reference has {reference.shape}")
-    return image / (peak or whites[0]), reference / (peak or whites[1])
+    return image / whites[0], reference / whites[1]
 
 
 def on_unit_scale(

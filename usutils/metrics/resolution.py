@@ -12,10 +12,8 @@ def fwhm(envelope: ArrayLike, positions: ArrayLike) -> float:
 
     Parameters
     ----------
-    envelope : real array, (samples,)
-        A profile through an envelope, never through a log image.
-    positions : real array, (samples,)
-        Where each sample lies, rising. The width has their unit.
+    envelope : (samples,) a profile through an envelope, never through a log image.
+    positions : (samples,) where each sample lies, rising. The width has their unit.
 
     Examples
     --------
@@ -53,14 +51,10 @@ def lateral_resolution(
 
     Parameters
     ----------
-    envelope : real array, (depth, angle) or (z, x)
-        The envelope, never a log image. On a polar grid the width is measured along the arc.
-    x, z : real arrays that broadcast to the envelope's shape
-        Each pixel's position, in metres.
-    target : (x, z)
-        Where the point is, in metres.
-    search : float
-        The peak is the brightest pixel within this many metres of `target`.
+    envelope : (depth, angle) or (z, x), never a log image. A sector's widths run along the arc.
+    x, z : each pixel's position in metres, in arrays that broadcast to the envelope's shape.
+    target : (x, z) of the point, in metres.
+    search : the peak is the brightest pixel within this many metres of `target`.
     """
     envelope = as_real(envelope, "envelope")
     if envelope.ndim != 2:

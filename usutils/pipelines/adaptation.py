@@ -55,19 +55,15 @@ def adapt(
 
     Parameters
     ----------
-    frames : complex, (frames, waves, depth, angle), or one frame (waves, depth, angle)
-        Beamformed I/Q of still scenes that fill the image, in rising tilt. The mean of all waves
-        is the target. Later scans must have the same settings and grid.
-    inputs : rising indices, optional
-        The waves that you will keep. By default the middle one of each third: 5, 15, 25 of 31.
-    steps : int, optional
-        The most training steps. By default 40 a frame, or as many as take under a minute.
-    save : str or Path, optional
-        A new ``.safetensors`` file for the model. `reconstruct` takes its path too.
-    device : str
-        Such as ``"cuda"``.
-    progress : bool
-        Show a progress bar.
+    frames : complex (frames, waves, depth, angle), or one frame (waves, depth, angle). Beamformed
+        I/Q of still scenes that fill the image, in rising tilt. The mean of all waves is the
+        target. Later scans must have the same settings and grid.
+    inputs : rising indices of the waves that you will keep. By default the middle one of each
+        third: 5, 15, 25 of 31.
+    steps : the most training steps. By default 40 a frame, or as many as take under a minute.
+    save : a new ``.safetensors`` file for the model. `reconstruct` takes its path too.
+    device : such as ``"cuda"``.
+    progress : show a progress bar.
     """
     if save is not None and Path(save).suffix != ".safetensors":
         raise ValueError(f"save must name a .safetensors file, not {save}")
@@ -119,11 +115,8 @@ def fit_model(
     # Fewer frames must make do with larger tiles. The best kernel changes faster across than down.
     area = max(TILE_PIXELS / (count - flawed), rows * columns / MAX_TILES, 100)
     tall = 2 if dilation == 1 else 8
-    height, width = (area * tall) ** 0.5, (area / tall) ** 0.5
-    tile = (
-        math.ceil(rows / math.ceil(rows / height)),
-        math.ceil(columns / math.ceil(columns / width)),
-    )
+    down, across = math.ceil(rows / (area * tall) ** 0.5), math.ceil(columns / (area / tall) ** 0.5)
+    tile = math.ceil(rows / down), math.ceil(columns / across)
     # More waves need less help from their neighbours.
     size = (5 if waves <= 5 else 3), (13 if waves <= 5 and dilation == 1 else 7)
     network = PositionNet.from_tensors(load_weights(shipped("position-net"))[0])

@@ -23,7 +23,7 @@ from ..data.datasets import draw_losses, make_phantom
 from ..data.weights import load_weights
 from ..reconstruction import PositionNet
 from .adaptation import MAX_INPUTS, MAX_PIXELS, fit_model, save_position_net
-from .trained_for import TrainedFor, is_symmetric
+from .trained_for import TrainedFor, is_symmetric, mirrored
 
 REVISION = 1  # raise it when a change to this recipe or to the simulator outdates stored networks
 SCENES, FLAWED = 9, 3  # the first few have a wrong speed of sound, aberration and dead elements
@@ -123,8 +123,7 @@ def simulate_pairs(
         frames.append([*images[:waves], images[waves:].mean(0)])
     pairs = np.array(frames)
     if is_symmetric(setup) and is_symmetric(target):  # then each scene's mirror image is free
-        mirrored = np.concatenate([pairs[:, -2::-1], pairs[:, -1:]], axis=1)[..., ::-1]
-        return np.stack([pairs, mirrored], axis=1).reshape(-1, *pairs.shape[1:])
+        return np.stack([pairs, mirrored(pairs)], axis=1).reshape(-1, *pairs.shape[1:])
     return pairs
 
 

@@ -34,22 +34,18 @@ def enhance(
 
     Parameters
     ----------
-    image : (rows, columns)
-        Floats from 0 to 1, or 8- or 16-bit unsigned integers; at most 25 million pixels. Of a
-        colour picture or a `Scan`, the brightness is filtered, but not under a coloured overlay.
-    method : {"learned", "strong", "dbn", "wavelet"}
-        "learned" is the despeckling network, restrained so that it keeps a scan's anatomy and
+    image : (rows, columns) floats from 0 to 1, or 8- or 16-bit unsigned integers; at most 25
+        million pixels. Of a colour picture or a `Scan`, the brightness is filtered, but not under a
+        coloured overlay.
+    method : "learned" is the despeckling network, restrained so that it keeps a scan's anatomy and
         texture. "strong" is the same network left alone: smoother, but it erases texture and can
         fuse close echoes. The two are the same on added noise. "dbn" and "wavelet" are the
         homomorphic wavelet filter, in the mode that the deep belief network picks or in the one
         that is best on average.
-    variance : float, optional
-        That of added multiplicative noise, 0 to 1; by default it is estimated. If the scan turns
-        out to have none, its own speckle is reduced.
-    strength : float
-        How much of the change to apply, from 0 (none) to 1.
-    w1, w2 : float
-        How much the DBN cares for PSNR and for ESSIM. Only their ratio matters.
+    variance : that of added multiplicative noise, 0 to 1; by default it is estimated. If the scan
+        turns out to have none, its own speckle is reduced.
+    strength : how much of the change to apply, from 0 (none) to 1.
+    w1, w2 : how much the DBN cares for PSNR and for ESSIM. Only their ratio matters.
 
     Returns
     -------

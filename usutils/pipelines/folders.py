@@ -83,9 +83,7 @@ def _list_files(source: str | Path | Iterable[str | Path], destination: Path) ->
         given, count = Path(os.path.abspath(Path(given).expanduser())), len(files)
         for path in [given] if os.path.lexists(given) else _matches(given, destination):
             if destination.is_relative_to(path.resolve()):
-                raise ValueError(
-                    f"{destination} lies within {path}: keep results apart from originals"
-                )
+                raise ValueError(f"keep results apart from originals: {destination} is in {path}")
             folders.append(path if path.is_dir() else path.parent)
             files += _walk(path) if path.is_dir() else [path]
         if len(files) == count:

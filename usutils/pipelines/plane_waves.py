@@ -69,9 +69,8 @@ def reconstruct_plane_waves(
         for maps in decisions
     )
     levels = np.stack([np.interp(z, inner.z, level[:, 0]) for level in levels])
-    terms = blend_terms(
-        candidates(channels, predicted, grid, f_number, device), levels, grid, setup
-    )
+    on_grid = candidates(channels, predicted, grid, f_number, device)
+    terms = blend_terms(on_grid, levels, grid, setup)
     mean = torch.tensor((weights * terms).sum(axis=0) + filtered[0])
     image = likeliest_power(mean.abs() ** 2, torch.tensor(variance[0])).sqrt() * mean.sgn()
     return (heard * image.numpy() * levels[0] * _carrier(grid, setup)).astype(np.complex64)

@@ -13,15 +13,8 @@ from torch import nn
 
 from ..data.weights import load_weights, shipped
 from ..imaging import Channels, Grid, Setup, beamform, compound, default_grid
-from ..reconstruction import (
-    CIDNet,
-    CoherenceWeighting,
-    IDNet,
-    LocalFilter,
-    MaxoutLayer,
-    PositionNet,
-    TwoBranchIDNet,
-)
+from ..reconstruction import CoherenceWeighting, LocalFilter, MaxoutLayer, PositionNet
+from ..reconstruction.networks import CIDNet, IDNet, TwoBranchIDNet
 from ..torch_state import torch_defaults
 from .calibration import calibrate, levelling_gain, waves_at
 from .plane_waves import reconstruct_plane_waves
@@ -56,29 +49,23 @@ def reconstruct(
 
     Parameters
     ----------
-    waves : Channels, or complex (waves, depth, angle)
-        A recording, RF or I/Q. Or beamformed images of the waves that `model` was trained for, in
-        rising tilt, after `depth_gain` and with the carrier's phase, as `beamform` leaves it. For
-        the shipped models, those are the paper's at -20, 0 and +20 degrees.
-    model : str, path or torch.nn.Module, optional
-        ``"position-net"``, the best and quickest network and the default for images; the paper's
-        ``"cid-net"`` or ``"2bid-net"``; the least-squares filter, ``"linear"``; the plain mean,
-        ``"compound"``, or that mean weighted by ``"coherence"``; a ``.safetensors`` file; or a
-        module, such as one from `adapt` or `train_network`.
-    grid : PolarGrid or CartesianGrid, optional
-        The pixels: by default the model's own, or else ``default_grid(channels)``. With a trained
-        `model`, it may be any part of that model's grid, at the same spacing.
-    tilts : (waves,), optional
-        For `Channels`: the waves to estimate, in radians. By default 21 plane waves over +-10
+    waves : `Channels`, RF or I/Q. Or complex (waves, depth, angle) images of the waves that `model`
+        was trained for, in rising tilt, after `depth_gain` and with the carrier's phase, as
+        `beamform` leaves it. For the shipped models, those are the paper's at -20, 0, +20 degrees.
+    model : ``"position-net"``, the best and quickest network and the default for images; the
+        paper's ``"cid-net"`` or ``"2bid-net"``; the least-squares filter, ``"linear"``; the plain
+        mean, ``"compound"``, or that mean weighted by ``"coherence"``; a ``.safetensors`` file; or
+        a module, such as one from `adapt` or `train_network`.
+    grid : the pixels: by default the model's own, or else ``default_grid(channels)``. With a
+        trained `model`, it may be any part of that model's grid, at the same spacing.
+    tilts : for `Channels`, the waves to estimate, in radians. By default 21 plane waves over +-10
         degrees or 31 diverging ones over +-30, or as far as the recorded tilts go if that is more.
-    f_number : float, optional
-        For `Channels`: as in `beamform`. By default 1.5 for plane waves and 0 for diverging ones.
-    device : str
-        Such as ``"cuda"``.
+    f_number : for `Channels`, as in `beamform`. By default 1.5 for plane waves and 0 for diverging.
+    device : such as ``"cuda"``.
 
     Returns
     -------
-    complex, (depth, angle). A complex gain on the input comes out on the result.
+    complex (depth, angle). A complex gain on the input comes out on the result.
 
     Examples
     --------
@@ -91,13 +78,9 @@ def reconstruct(
         raise ValueError("tilts and f_number are for Channels: these waves are beamformed already")
     images = np.asarray(waves)
     if not np.iscomplexobj(images):
-        raise ValueError(
-            "the array is real: give complex beamformed I/Q, not an envelope. Put RF in Channels"
-        )
+        raise ValueError("the array is real: give complex I/Q, not an envelope. Put RF in Channels")
     if images.ndim == 3 and images.shape[2] == 3 < len(images):
-        raise ValueError(
-            f"expected (waves, depth, angle), not {images.shape}: the axes are swapped"
-        )
+        raise ValueError(f"the axes are swapped: {images.shape} is not (waves, depth, angle)")
     if model == "compound":
         return compound(images)
     network, known = _resolve("position-net" if model is None else model)
@@ -133,10 +116,8 @@ def load_network(
 
     Returns
     -------
-    network : torch.nn.Module
-        For inputs of unit rms. Its attribute ``trained_for`` holds its waves and its grid.
-    about : dict
-        The ``command``, ``seed``, ``plan`` and ``history`` of its training.
+    network : for inputs of unit rms. Its attribute ``trained_for`` holds its waves and its grid.
+    about : the ``command``, ``seed``, ``plan`` and ``history`` of its training.
     """
     named = model in (*NETWORKS, "position-net")
     if not named and Path(model).suffix != ".safetensors":
@@ -244,7 +225,7 @@ def _resolve(model: Model) -> tuple[nn.Module, TrainedFor]:
         return network.get_submodule("linear"), known
     elif not isinstance(model, nn.Module):
         model = (_shipped if model in (*NETWORKS, "position-net") else load_network)(model)[0]
-    return model, getattr(model, "trained_for", None) or TrainedFor(rf=isinstance(model, IDNet))
+    return model, TrainedFor.of(model)
 
 
 _shipped = cache(load_network)  # a user's file is read afresh, as it may have been trained on

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import asdict, dataclass, replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ from ..reconstruction import IDNet, PositionNet, complex_mse, display_loss, star
 from ..torch_state import torch_defaults
 from ..training import History, Recipe, train
 from .reconstruct import NETWORKS, own_activations, shapes_of
-from .trained_for import TrainedFor, is_symmetric
+from .trained_for import TrainedFor, is_symmetric, mirrored
 
 TURN_FRAMES = 4  # from which a network's turns of phase are measured
 TRIAL_STEPS = 20  # the most that `plan_for` times
@@ -29,19 +30,13 @@ class Plan:
 
     Attributes
     ----------
-    recipe : Recipe
-    bias : bool
-        For a network that is given by its name.
-    loss : {"mse", "display"}
-        `complex_mse` or `display_loss`.
-    start : {"xavier", "compounding"}
-        Keep the weights that the network was built with, or `start_near_compounding_`. The second
-        is only for the paper's three classes, and for no network that was trained or loaded.
-    rows, rf_rows : int, optional
-        The depth of a crop of I/Q and of RF, which keeps all angles. By default, whole frames.
-    augment : bool
-        Turn each example by a random phase (for RF, a random sign), and mirror half of them if
-        the setup is symmetric.
+    bias : for a network that is given by its name.
+    loss : "mse" for `complex_mse`, or "display" for `display_loss`.
+    start : "xavier" keeps the weights that the network was built with. "compounding" calls
+        `start_near_compounding_`, on the paper's three classes only, unless trained or loaded.
+    rows, rf_rows : the depth of a crop of I/Q and of RF, with all angles. By default, whole frames.
+    augment : turn each example by a random phase (for RF, a random sign), and mirror half of them
+        if the setup is symmetric.
     """
 
     recipe: Recipe
@@ -112,17 +107,12 @@ def train_network(
 
     Parameters
     ----------
-    network : {"cid-net", "2bid-net", "id-net"} or torch.nn.Module
-        A module is trained in place. It takes complex (batch, waves, depth, angle), and returns
-        (batch, 1, depth, angle).
-    frames, validation : sequences of Frame, such as a FrameSet
-        All of one setup. ID-Net needs their RF images.
-    plan : Plan
-        One of `PLANS`, or a ``dataclasses.replace`` of one.
-    rf : bool
-        Give a module of your own the real RF images.
-    **options
-        `checkpoint`, `device` and `progress`, as in `usutils.training.train`.
+    network : "cid-net", "2bid-net", "id-net", or a module, which is trained in place. It takes
+        complex (batch, waves, depth, angle), and returns (batch, 1, depth, angle).
+    frames, validation : a `FrameSet` or a list of frames each, all of one setup. ID-Net needs RF.
+    plan : one of `PLANS`, or a ``dataclasses.replace`` of one.
+    rf : give a module of your own the real RF images.
+    **options : `checkpoint`, `device` and `progress`, as in `usutils.training.train`.
     """
     if not isinstance(network, nn.Module) and network not in NETWORKS:
         raise ValueError(f"give a module, or one of {list(NETWORKS)}, not {network!r}")
@@ -198,11 +188,8 @@ def plan_for(
 def _trained_for(frames: Sequence[Frame], validation: Sequence[Frame], rf: bool) -> TrainedFor:
     """Describe the waves of the frames, which must all be alike."""
     # A FrameSet checks its own files, as it reads them.
-    first, *others = (
-        frame
-        for each in (frames, validation)
-        for frame in (each[:1] if isinstance(each, FrameSet) else each)
-    )
+    sets = (each[:1] if isinstance(each, FrameSet) else each for each in (frames, validation))
+    first, *others = chain(*sets)
     setup = first.setup
     for other in others:
         differ = setup and other.setup and setup.differences(other.setup)
@@ -242,9 +229,8 @@ def draw_examples(
         gain = 1 / np.sqrt(np.mean(np.abs(waves) ** 2))
         if augment:
             gain *= rng.choice([-1, 1]) if rf else np.exp(2j * np.pi * rng.random())
-            # In a mirror, the -20 degree wave is the +20 degree one.
             if rng.random() < 0.5 and _has_mirror_image(frame):
-                images = np.concatenate([images[-2::-1], images[-1:]])[..., ::-1]
+                images = mirrored(images)
         examples.append((gain * images).astype(waves.dtype))
     batch = torch.from_numpy(np.stack(examples))
     return batch[:, :-1], batch[:, -1:]
@@ -287,22 +273,20 @@ def save_network(
     if Path(path).suffix != ".safetensors":
         raise ValueError(f"path must name a .safetensors file, not {path}")
     name, tensors = f"{type(network).__name__} of its user's design", network.state_dict()
+    shapes = shapes_of(network)
     for standard, kind in NETWORKS.items():
         if type(network) is kind and not own_activations(network):
             waves, bias = next(iter(tensors.values())).shape[1], any("bias" in k for k in tensors)
-            if shapes_of(kind(waves=waves, bias=bias)) == shapes_of(network):
+            if shapes_of(kind(waves=waves, bias=bias)) == shapes:
                 name, about["options"] = standard, {"waves": waves, "bias": bias}
                 tensors = {key: tensor.half() for key, tensor in tensors.items()}
-    if type(network) is PositionNet and shapes_of(PositionNet(network.linear)) == shapes_of(
-        network
-    ):
+    if type(network) is PositionNet and shapes_of(PositionNet(network.linear)) == shapes:
         name, tensors = "position-net", network.tensors()  # with its filter
-    known = getattr(network, "trained_for", None) or TrainedFor(rf=isinstance(network, IDNet))
     save_weights(
         path,
         tensors,
         model=name,
-        trained_for=known.record(),
+        trained_for=TrainedFor.of(network).record(),
         activations=own_activations(network),
         command=command,
         seed=plan and plan.recipe.seed,

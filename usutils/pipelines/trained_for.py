@@ -12,9 +12,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.signal import hilbert
+from torch import nn
 
 from ..data.datasets import RF_ROWS, with_finer_rows
 from ..imaging import THREE_WAVES, Grid, Setup, paper_setup
+from ..reconstruction import IDNet
 
 # Steps, in (rows, columns), over which a turn is measured. Rows as far apart as the paper's alias
 # the band, whose turns then cancel. Only its low end makes speckle as wide as two columns.
@@ -52,6 +54,11 @@ class TrainedFor:
         setup = with_finer_rows(paper_setup(), RF_ROWS if rf else 1)
         turns: list[Any] = [[0.0] * 3, [None if rf else PAPER_DOWN] * 3]
         return cls(setup.select(THREE_WAVES), setup.tilts.tolist(), rf=rf, turns=turns)
+
+    @classmethod
+    def of(cls, network: nn.Module) -> "TrainedFor":
+        """What a network carries; for one that carries nothing, only whether it takes RF."""
+        return getattr(network, "trained_for", None) or cls(rf=isinstance(network, IDNet))
 
     def record(self) -> dict[str, Any]:
         """All of it as plain numbers and lists, for a weight file."""
@@ -164,9 +171,14 @@ class TrainedFor:
 
 def is_symmetric(setup: Setup) -> bool:
     """Say whether a mirror image of a scan, with its waves reversed, is a scan by `setup` too."""
-    mirrored = replace(setup, tilts=-setup.tilts[::-1], opening=np.flip(setup.opening))
+    flipped = replace(setup, tilts=-setup.tilts[::-1], opening=np.flip(setup.opening))
     across = setup.grid.axes[1] if setup.grid else np.zeros(1)
-    return not setup.differences(mirrored) and np.allclose(across, -across[::-1], atol=1e-7)
+    return not setup.differences(flipped) and np.allclose(across, -across[::-1], atol=1e-7)
+
+
+def mirrored(images: np.ndarray) -> np.ndarray:
+    """Flip (..., waves and then target, depth, angle). The -20 degree wave becomes the +20."""
+    return np.concatenate([images[..., -2::-1, :, ::-1], images[..., -1:, :, ::-1]], axis=-3)
 
 
 def _turn(phasors: np.ndarray, step: tuple[int, int]) -> np.ndarray:

@@ -10,13 +10,8 @@ def amaxout(z: Tensor, pieces: int = 4) -> Tensor:
 
     Parameters
     ----------
-    z : Tensor, complex, (batch, channels, ...)
-    pieces : int
-        The size of a group. In a tie the first channel wins, and alone gets the gradient.
-
-    Returns
-    -------
-    Tensor, complex, (batch, channels / pieces, ...)
+    z : complex (batch, channels, ...), which becomes (batch, channels / pieces, ...).
+    pieces : the size of a group. In a tie the first channel wins, and alone gets the gradient.
 
     Examples
     --------

@@ -15,27 +15,22 @@ def conv2d(x: Tensor, weight: Tensor, bias: Tensor | None = None, *, pieces: int
 
     Parameters
     ----------
-    x : Tensor, (batch, in, depth, angle)
-        Real or complex, like `weight` and `bias`.
-    weight : Tensor, (out, in, rows, columns)
-        Both sides are odd.
-    bias : Tensor, (out,), optional
-    pieces : int
-        Follow the convolution by a maxout (real) or a-maxout (complex) over so many channels.
+    x : (batch, in, depth, angle), real or complex like `weight` and `bias`.
+    weight : (out, in, rows, columns), with both sides odd.
+    bias : (out,).
+    pieces : follow the convolution by a maxout (real) or a-maxout (complex) over so many channels.
 
     Returns
     -------
-    Tensor, (batch, out / pieces, depth, angle)
+    (batch, out / pieces, depth, angle)
     """
     if x.is_complex() != weight.is_complex():
         wanted = "complex (I/Q)" if weight.is_complex() else "real"
         raise TypeError(f"this layer takes {wanted} images, not {x.dtype}")
     if x.ndim != 4 or x.shape[1] != weight.shape[1] or 0 in x.shape:
         raise ValueError(f"expected (batch, {weight.shape[1]}, depth, angle), not {tuple(x.shape)}")
-    if weight.shape[2] % 2 == 0 or weight.shape[3] % 2 == 0:
-        raise ValueError(
-            f"a kernel needs odd sides to have a centre, not {tuple(weight.shape[2:])}"
-        )
+    if any(side % 2 == 0 for side in weight.shape[2:]):
+        raise ValueError(f"a kernel needs odd sides for a centre, not {tuple(weight.shape[2:])}")
     if pieces < 1 or len(weight) % pieces:
         raise ValueError(f"{len(weight)} channels cannot be split into groups of {pieces}")
     # A GPU's tensor cores multiply real 16-bit numbers only, so mixed precision takes Eq. 3.

@@ -63,10 +63,8 @@ class EchoFit:
                 f"{len(setup.tilts)} waves to a depth of {depth:.0f} wavelengths would need over "
                 "2 GB: select fewer waves, or give a shallower grid"
             )
-        self.bins, self.rate = (
-            np.rint(fft.fftfreq(count) * count).astype(int),
-            rate * count / samples,
-        )
+        self.bins = np.rint(fft.fftfreq(count) * count).astype(int)
+        self.rate = rate * count / samples
         offsets, times = self.bins * rate / samples, np.arange(count) / self.rate
         starts = channels.start_times[:, None, None] * setup.probe.frequency
         kept = channels.data[..., : max(int((2 * depth - starts.min()) * rate), 0)]
@@ -77,9 +75,7 @@ class EchoFit:
 
         level = _echo_level(abs(y[..., heard]), 30 * self.rate)
         y = y / (level := np.interp(times, times[heard], level).astype(np.float32))
-        loudness = abs(y[..., heard]).mean(
-            axis=(0, 2)
-        )  # a dead element is far under its neighbours
+        loudness = abs(y[..., heard]).mean((0, 2))  # a dead element's is far under its neighbours'
         self.alive = (loudness >= 0.3 * ndimage.median_filter(loudness, 15))[:, None]
         self.known = (self.alive * heard).astype(np.float32)
 
@@ -127,9 +123,8 @@ class EchoFit:
         trust = self.known
         if np.ndim(strength):
             # The model errs most around loud echoes. Trusting them less also speeds up the steps.
-            trust = (
-                trust / (ndimage.gaussian_filter(abs(self.echoes) ** 2, (0, 2, 3)) + 0.3) ** 0.25
-            )
+            loud = ndimage.gaussian_filter(abs(self.echoes) ** 2, (0, 2, 3))
+            trust = trust / (loud + 0.3) ** 0.25
         scaled = np.zeros(self.lattice.grid.shape, np.complex64)  # a / strength
         misfit = trust * self.echoes
         if start is not None:

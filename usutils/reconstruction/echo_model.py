@@ -12,7 +12,7 @@ In this file lengths are in wavelengths, and frequencies in multiples of the pro
 """
 
 import numpy as np
-from scipy import fft, sparse, special
+from scipy import fft, sparse
 
 from ..imaging import CartesianGrid, Setup
 
@@ -23,9 +23,7 @@ SPREAD = 0.2  # of a pulse's frequencies about its centre, which blurs a beam's 
 # kz falls between the rows of an FFT. A Kaiser window over 4 rows of a 1.5 times longer FFT reads
 # it to about 1 % (Beatty and others, doi:10.1109/TMI.2005.848376).
 TAPS, PADDING, BETA = 4, 1.5, 7.89
-_KAISER = (special.i0(BETA * np.sqrt(1 - np.linspace(0, 1, 1025) ** 2)) / special.i0(BETA)).astype(
-    np.float32
-)
+_KAISER = np.kaiser(2049, BETA)[1024:].astype(np.float32)  # from its middle to its edge
 
 
 def turn(cycles: np.ndarray) -> np.ndarray:

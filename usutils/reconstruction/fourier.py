@@ -113,12 +113,8 @@ class _FilterTiles(torch.autograd.Function):
         to_tiles, to_spectrum = [], torch.zeros_like(spectrum)
         to_bias = spectrum.new_zeros(spectrum.shape[2])
         # For pairs of real tiles, the conjugate flips the sign of the second.
-        gradient = (
-            gradient.conj_physical() if is_complex else gradient * gradient.new_tensor([1, -1])
-        )
-        for part, x, index in zip(
-            gradient.split(len(saved[1])), saved[::2], saved[1::2], strict=True
-        ):
+        conj = gradient.conj_physical() if is_complex else gradient * gradient.new_tensor([1, -1])
+        for part, x, index in zip(conj.split(len(saved[1])), saved[::2], saved[1::2], strict=True):
             y = spectrum.new_zeros(len(part), spectrum.shape[2], kept[0], length)
             _groups(y, kept, pieces, is_complex).scatter_(2, index, part.unsqueeze(2))
             y = _to_spectra(y, inverse[:, : kept[0]], _unscaled_ifft)

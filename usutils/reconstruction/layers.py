@@ -26,13 +26,7 @@ def complex_xavier_(weight: Tensor) -> Tensor:
 class RealConv2d(nn.Module):
     """A convolution that keeps the image's size: (batch, in, ...) -> (batch, out, ...).
 
-    Parameters
-    ----------
-    in_channels, out_channels : int
-    kernel_size : (int, int)
-        Depth by angle, both odd. Kernels start with Xavier's variance.
-    bias : bool
-        Biases start at zero.
+    `kernel_size` is depth by angle, both odd. Kernels start with Xavier's variance, biases at zero.
     """
 
     parts: tuple[int, ...] = ()
@@ -41,9 +35,8 @@ class RealConv2d(nn.Module):
         self, in_channels: int, out_channels: int, kernel_size: Sequence[int], *, bias: bool = False
     ) -> None:
         super().__init__()
-        self.weight = nn.Parameter(
-            torch.empty(out_channels, in_channels, *kernel_size, *self.parts)
-        )
+        shape = out_channels, in_channels, *kernel_size, *self.parts
+        self.weight = nn.Parameter(torch.empty(shape))
         self.bias = nn.Parameter(torch.zeros(out_channels, *self.parts)) if bias else None
         (complex_xavier_ if self.parts else nn.init.xavier_normal_)(self.kernel)
 
@@ -55,9 +48,8 @@ class RealConv2d(nn.Module):
     @property
     def offset(self) -> Tensor | None:
         """The biases as `conv2d` takes them: a view, (out,)."""
-        return (
-            torch.view_as_complex(self.bias) if self.parts and self.bias is not None else self.bias
-        )
+        bias = self.bias
+        return torch.view_as_complex(bias) if self.parts and bias is not None else bias
 
     def forward(self, x: Tensor) -> Tensor:
         return conv2d(x, self.kernel, self.offset)
@@ -90,12 +82,9 @@ class MaxoutLayer(nn.Module):
 
     Parameters
     ----------
-    branches : sequence of RealConv2d or ComplexConv2d
-        They all see the same input.
-    pieces : int
-        The channels in a maxout group.
-    activation : callable, optional
-        Takes the place of maxout. It turns every `pieces` channels into one.
+    branches : convolutions that all see the same input.
+    pieces : the channels in a maxout group.
+    activation : takes the place of maxout. It turns every `pieces` channels into one.
     """
 
     def __init__(

@@ -56,11 +56,9 @@ class LocalFilter(nn.Module):
 
     Parameters
     ----------
-    kernel : complex Tensor, (tiles down, tiles across, waves, rows, columns)
-    shape, tile : (int, int)
-        Rows and columns of pixels in the image, and in one tile.
-    dilation : int
-        Pixels between two columns of a kernel.
+    kernel : complex (tiles down, tiles across, waves, rows, columns).
+    shape, tile : rows and columns of pixels in the image, and in one tile.
+    dilation : pixels between two columns of a kernel.
     """
 
     spectra: Tensor
@@ -114,15 +112,11 @@ def fit_filter(
 
     Parameters
     ----------
-    iq, target : complex Tensor, (frames, waves, depth, angle) and (frames, 1, depth, angle)
-    size : (int, int)
-        Rows and columns of a kernel, both odd.
-    tile, dilation
-        As in `LocalFilter`.
-    samples : int
-        The most pixels to fit a tile to. They are drawn from all frames, with a fixed seed.
-    ridge : float
-        The pull towards the plain mean of the waves, in pixels' worth of evidence.
+    iq, target : complex (frames, waves, depth, angle) and (frames, 1, depth, angle).
+    size : rows and columns of a kernel, both odd.
+    tile, dilation : as in `LocalFilter`.
+    samples : the most pixels to fit a tile to. They are drawn from all frames, with a fixed seed.
+    ridge : the pull towards the plain mean of the waves, in pixels' worth of evidence.
     """
     (rows, columns), (height, width) = size, tile
     above, beside = rows // 2, columns // 2 * dilation

@@ -75,17 +75,14 @@ class CIDNet(nn.Module):
 
     Parameters
     ----------
-    architecture : sequence
-        `PAPER`, `RELEASED`, or a table like them.
-    waves : int
-        The number of input images.
-    bias : bool
-        Without biases, ``network(c * x) == c * network(x)`` for every complex gain c.
-    activation : function, module or module class
-        Such as `crelu`, `split_maxout` or `ModReLU`. A class is made anew for each layer, from its
-        number of channels. An activation turns four complex channels into one, or keeps them all.
-        If it keeps them, layers have half of their kernels, so that the number of weights stays
-        about the same, and the last layer is linear, so that the output can have any phase.
+    architecture : `PAPER`, `RELEASED`, or a table like them.
+    waves : the number of input images.
+    bias : without biases, ``network(c * x) == c * network(x)`` for every complex gain c.
+    activation : a function, module or module class, such as `crelu`, `split_maxout` or `ModReLU`.
+        A class is made anew for each layer, from its number of channels. An activation turns four
+        complex channels into one, or keeps them all. If it keeps them, layers have half of their
+        kernels, so that the number of weights stays about the same, and the last layer is linear,
+        so that the output can have any phase.
 
     Examples
     --------
@@ -157,10 +154,8 @@ def start_near_compounding_(network: nn.Module, *, spread: float = 0.3, leak: fl
 
     Parameters
     ----------
-    spread : float
-        How much the four kernels of a group differ, from 0 (not at all) to 1 (unrelated).
-    leak : float
-        The size of the random part of the groups that pass the waves on.
+    spread : how much the four kernels of a group differ, from 0 (not at all) to 1 (unrelated).
+    leak : the size of the random part of the groups that pass the waves on.
     """
     for stack in network.children():
         *hidden, last = (layer for layer in stack.children() if isinstance(layer, MaxoutLayer))

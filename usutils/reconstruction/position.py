@@ -51,13 +51,10 @@ class PositionNet(nn.Module):
 
     Parameters
     ----------
-    linear : LocalFilter
-        Gives the first estimate, and is not trained further. A new network starts out near it.
+    linear : gives the first estimate, and is not trained further. A new network starts out near it.
         It may be for any number of waves: they are pooled into a left, a middle and a right one.
-    maps : int
-        How many learned feature maps join the waves as candidates.
-    widths : tuple of int
-        The U-Net's channels at each scale.
+    maps : how many learned feature maps join the waves as candidates.
+    widths : the U-Net's channels at each scale.
     """
 
     trained_for: Any = None  # the waves and the grid, once it is trained

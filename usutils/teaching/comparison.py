@@ -18,16 +18,12 @@ def check(answer: Any, expected: Any, *args: Any, tol: float = 1e-4, name: str =
 
     Parameters
     ----------
-    answer, expected : value or function
-        Numbers, strings, arrays, tensors, or tuples and dictionaries of them. A function is
-        called on its own copy of `args`.
-    *args
-        The inputs of the functions. An answer that changes one of these arrays is wrong.
-    tol : float
-        The largest error allowed, as a share of the largest expected magnitude. Expected
+    answer, expected : numbers, strings, arrays, tensors, tuples and dictionaries of them, or
+        functions, each of which is called on its own copy of `args`.
+    *args : the inputs of the functions. An answer that changes one of these arrays is wrong.
+    tol : the largest error allowed, as a share of the largest expected magnitude. Expected
         integers, booleans and strings must be met exactly.
-    name : str
-        Tells apart several checks in one cell.
+    name : tells apart several checks in one cell.
 
     Examples
     --------

@@ -35,10 +35,7 @@ def use_style() -> None:
 def show(alt: str) -> None:
     """Show the current figure and close it; use it in place of ``plt.show()``.
 
-    Parameters
-    ----------
-    alt : str
-        What the figure shows, in a sentence or two, for screen readers.
+    `alt` says what the figure shows, in a sentence or two, for screen readers.
     """
     picture = take_picture()
     bundle = {"text/html": image_tag(picture, alt), "image/png": encode(picture, "png")}

@@ -24,10 +24,8 @@ class Lab:
 
     Parameters
     ----------
-    chapter : str
-        The notebook's name. Its key is in the package, or in the folder ``USUTILS_KEYS``.
-    namespace : dict
-        The notebook's ``globals()``.
+    chapter : the notebook's name. Its key is in the package, or in the folder ``USUTILS_KEYS``.
+    namespace : the notebook's ``globals()``.
     """
 
     def __init__(self, chapter: str, namespace: Names) -> None:

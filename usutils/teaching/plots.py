@@ -32,30 +32,21 @@ def image_row(
 
     Parameters
     ----------
-    images : mapping
-        Title -> (rows, columns) array.
-    limits : (float, float) or None
-        The ends of the one shared colour bar. None gives each image a range and a bar of its own.
-    cmap : str
-        A Matplotlib colour map.
-    label : str
-        The shared colour bar's quantity and unit.
-    height : float
-        The tallest that an image may be, in inches.
-    grid : PolarGrid or CartesianGrid, optional
-        Where the pixels lie, to draw them in millimetres. A polar grid is drawn as a sector.
-    pixel : float or (float, float), optional
-        Without a grid: a pixel's size, or its height and width, in metres.
-    columns : int, optional
-        Start a new row after this many images.
-    zoom : (left, right, top, bottom), optional
-        A region to enlarge, in millimetres, or in pixels without `grid` or `pixel`. It is drawn
-        under a single row of images, and as an inset where there are several rows.
+    images : title -> (rows, columns) array.
+    limits : the ends of the one shared colour bar. None gives each image its own range and bar.
+    cmap : a Matplotlib colour map.
+    label : the shared colour bar's quantity and unit.
+    height : the tallest that an image may be, in inches.
+    grid : where the pixels lie, to draw them in millimetres. A polar grid is drawn as a sector.
+    pixel : without a grid, a pixel's size, or its height and width, in metres.
+    columns : start a new row after this many images.
+    zoom : (left, right, top, bottom) of a region to enlarge, in millimetres, or in pixels without
+        `grid` or `pixel`. It is drawn under a single row of images, and as an inset in several.
     """
     arrays = [np.asarray(image) for image in images.values()]
     extents: list[Box] = [(-0.5, a.shape[1] - 0.5, a.shape[0] - 0.5, -0.5) for a in arrays]
     if grid is not None:
-        step = _screen_pixel(grid)
+        step = max(np.ptp(axis) for axis in grid.points()) / SCREEN_PIXELS
         arrays = [imaging.scan_convert(a * 1.0, grid, pixel=step, fill=np.nan) for a in arrays]
         extents = [imaging.screen_grid(grid, step).extent] * len(arrays)
     elif pixel is not None:
@@ -109,40 +100,26 @@ def bmode_row(
     *,
     dynamic_range: float = 60,
     peak: float | None = None,
-    height: float = 3.0,
-    columns: int | None = None,
-    zoom: Box | None = None,
+    **layout: Any,
 ) -> list[Axes]:
     """Draw B-mode images side by side in millimetres, and return their axes.
 
     Parameters
     ----------
-    images : mapping
-        Title -> I/Q or envelope of the grid's shape, before log compression.
-    grid : PolarGrid or CartesianGrid
-        Where the pixels lie. A polar grid is drawn as a sector.
-    dynamic_range : float
-        The decibels from black to white.
-    peak : float, optional
-        The amplitude shown as 0 dB in every image. By default each image uses its own largest.
-    height, columns, zoom
-        As for `image_row`.
+    images : title -> I/Q or envelope of the grid's shape, before log compression.
+    grid : where the pixels lie. A polar grid is drawn as a sector.
+    dynamic_range : the decibels from black to white.
+    peak : the amplitude shown as 0 dB in every image. By default each image uses its own largest.
+    **layout : `height`, `columns` and `zoom`, as for `image_row`.
     """
     decibels = {
         title: dynamic_range * (imaging.bmode(image, dynamic_range, peak=peak) - 1)
         for title, image in images.items()
     }
-    limits = -dynamic_range, 0
-    axes = image_row(
-        decibels, limits=limits, label="dB", height=height, grid=grid, columns=columns, zoom=zoom
-    )
+    axes = image_row(decibels, limits=(-dynamic_range, 0), label="dB", grid=grid, **layout)
     for ax in axes[0].figure.axes:
         ax.set_facecolor("black")  # around a sector
     return axes
-
-
-def _screen_pixel(grid: imaging.Grid) -> float:
-    return max(np.ptp(axis) for axis in grid.points()) / SCREEN_PIXELS
 
 
 def _inset(ax: Axes) -> Axes:

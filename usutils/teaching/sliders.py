@@ -26,6 +26,7 @@ ON_CLICK = PARTS + (
     " if (box.isConnected) { range.value = (+range.value + 1) % frames.length; turn(); }"
     "}, this.dataset.milliseconds);"
 )
+BUTTON = '<button type="button" data-milliseconds="{:.0f}" onclick="{}">Play / pause</button>'
 AUTOPLAY = (
     "const box = this.closest('.usutils-slider');"
     "if (!box.timer && !matchMedia('(prefers-reduced-motion)').matches)"
@@ -34,7 +35,13 @@ AUTOPLAY = (
 
 
 def slider(
-    draw: Callable[[Any], object], values: Iterable[Any], *, label: str, alt: str, start: int = 0
+    draw: Callable[[Any], object],
+    values: Iterable[Any],
+    *,
+    label: str,
+    alt: str,
+    start: int = 0,
+    fps: float | None = None,
 ) -> None:
     """Show a figure with a slider that steps through `values`.
 
@@ -42,61 +49,22 @@ def slider(
 
     Parameters
     ----------
-    draw : function
-        Makes one new Matplotlib figure for a value, and does not show it.
-    values : iterable
-        Between 2 and 48 numbers or strings.
-    label : str
-        The quantity and its unit, such as ``"Tilt (degrees)"``.
-    alt : str
-        What the figure shows and how it changes, for screen readers.
-    start : int
-        The position in `values` at which the slider starts. Print shows this frame.
+    draw : makes one new Matplotlib figure for a value, and does not show it.
+    values : between 2 and 48 numbers or strings.
+    label : the quantity and its unit, such as ``"Tilt (degrees)"``.
+    alt : what the figure shows and how it changes, for screen readers.
+    start : the position in `values` at which the slider starts. Print shows this frame.
+    fps : play by itself in a loop, at so many frames a second, with a button to pause it.
     """
-    _show_frames(draw, values, label, alt, start, button="")
-
-
-def animate(
-    draw: Callable[[Any], object],
-    values: Iterable[Any],
-    *,
-    label: str,
-    alt: str,
-    start: int = 0,
-    fps: float = 6,
-) -> None:
-    """Show a `slider` that plays by itself in a loop, with a button to pause it.
-
-    Parameters
-    ----------
-    draw, values, label, alt, start
-        As for `slider`.
-    fps : float
-        Frames per second.
-    """
-    if not 0 < fps <= 60:
-        raise ValueError(f"`fps` must be above 0 and at most 60, not {fps}.")
-    button = (
-        f'<button type="button" data-milliseconds="{1000 / fps:.0f}" '
-        f'onclick="{html.escape(ON_CLICK)}">Play / pause</button>'
-    )
-    _show_frames(draw, values, label, alt, start, button)
-
-
-def _show_frames(
-    draw: Callable[[Any], object],
-    values: Iterable[Any],
-    label: str,
-    alt: str,
-    start: int,
-    button: str,
-) -> None:
     values = list(islice(values, MAX_FRAMES + 1))
     if not 2 <= len(values) <= MAX_FRAMES:
         raise ValueError(f"A slider takes 2 to {MAX_FRAMES} values.")
     if not 0 <= start < len(values):
         raise ValueError(f"`start` is a position in `values`, 0 to {len(values) - 1}, not {start}.")
+    if fps is not None and not 0 < fps <= 60:
+        raise ValueError(f"`fps` must be above 0 and at most 60, not {fps}.")
 
+    button = "" if fps is None else BUTTON.format(1000 / fps, html.escape(ON_CLICK))
     texts = [f"{v:g}" if isinstance(v, numbers.Real) else str(v) for v in values]
     views = ""
     for i, (value, text) in enumerate(zip(values, texts, strict=True)):
@@ -121,3 +89,8 @@ def _show_frames(
         f"<output>{first}</output></p>{views}</div>"
     )
     display({"text/html": page, "image/png": still}, raw=True)
+
+
+def animate(*args: Any, fps: float = 6, **options: Any) -> None:
+    """Show a `slider`, with its `args` and `options`, that plays at `fps` frames a second."""
+    slider(*args, fps=fps, **options)

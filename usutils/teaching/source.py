@@ -11,11 +11,7 @@ from IPython.display import display
 def show_source(code: Any, *, docstring: bool = False) -> None:
     """Show the source of a function, class or module, highlighted.
 
-    Parameters
-    ----------
-    code : function, class or module
-    docstring : bool
-        Keep whole docstrings. By default each is cut to its first line.
+    Each docstring in `code` is cut to its first line, unless `docstring` is true.
     """
     source = textwrap.dedent(inspect.getsource(code))
     if not docstring:

@@ -45,10 +45,8 @@ class Checkpoint:
         if found[0] is None:
             return History(), {}
         tensors, about = found[0]
-        changed = [
-            key for key, value in self.settings.items() if about["settings"].get(key) != value
-        ]
-        if changed:
+        stored = about["settings"]
+        if changed := [key for key, value in self.settings.items() if stored.get(key) != value]:
             raise ValueError(
                 f"{self.path} belongs to a run with other settings ({', '.join(changed)}): "
                 "use the same ones to resume it, or another checkpoint file to start afresh"
@@ -64,7 +62,6 @@ class Checkpoint:
         for i, weight in enumerate(weights):
             # Not load_state_dict, which would cast SOAP's complex memory to the weights' real type.
             for key, tensor in parts.get(str(i), {}).items():
-                self.optimizer.state[weight][key] = tensor.to(
-                    "cpu" if key == "step" else weight.device
-                )
+                device = "cpu" if key == "step" else weight.device
+                self.optimizer.state[weight][key] = tensor.to(device)
         return History(**about["history"]), parts["best"]

@@ -30,6 +30,14 @@ def has_bfloat16(device: torch.device) -> bool:
 
 
 @contextmanager
+def own_random_numbers(device: torch.device) -> Iterator[torch.Generator]:
+    """Yield the generator that layers on `device` draw from, and afterwards put its state back."""
+    on_gpu = device.type == "cuda"
+    with torch.random.fork_rng([device] if on_gpu else []):
+        yield torch.cuda.default_generators[device.index] if on_gpu else torch.default_generator
+
+
+@contextmanager
 def process_group(device: torch.device) -> Iterator[tuple[int, int]]:
     """Join the other processes that torchrun started, if any. Yield (our rank, their number)."""
     join = int(os.environ.get("WORLD_SIZE", 1)) > 1 and not dist.is_initialized()

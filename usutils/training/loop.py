@@ -16,7 +16,7 @@ from tqdm.auto import tqdm
 
 from ..data.runs import locked
 from .checkpoint import Checkpoint
-from .devices import best_device, has_bfloat16, process_group
+from .devices import best_device, has_bfloat16, own_random_numbers, process_group
 from .recipe import History, Recipe
 from .soap import Soap
 
@@ -44,30 +44,22 @@ def train(
 ) -> History:
     """Train `model` in place, and leave it with the weights that validated best.
 
-    Step n's batch and rate depend only on the seed, n and the record so far. So a run resumed from
-    its checkpoint ends exactly where an unbroken one does, provided that the model draws no random
-    numbers of its own. Under torchrun, each process takes an equal share of every batch.
+    Step n's batch, rate and dropout depend only on the seed, n and the record so far. So a run
+    resumed from its checkpoint ends exactly where an unbroken one does. Under torchrun, each
+    process takes an equal share of every batch.
 
     Parameters
     ----------
-    model : torch.nn.Module
-        Ends on the device that it came from, in evaluation mode.
-    draw : callable
-        ``draw(rng, size)`` returns (inputs, targets), using no randomness but `rng`'s.
-    loss : callable
-        ``loss(outputs, targets)`` returns a mean over the batch.
-    recipe : Recipe
-    validation : sequence of (inputs, targets), optional
-        Fixed batches. Without any, the last weights are kept.
-    checkpoint : str or Path, optional
-        A file to write after every validation, and to resume from if it exists. A second run
-        that names it while this one lasts is refused.
-    about : mapping, optional
-        What else identifies the run, such as its data. A checkpoint that differs is refused.
-    device : str or torch.device, optional
-        By default a CUDA GPU if there is one. Tiny models are quicker on ``"cpu"``.
-    progress : bool
-        Show a progress bar.
+    model : any module. It ends on the device that it came from, in evaluation mode.
+    draw : ``draw(rng, size)`` returns (inputs, targets), using no randomness but `rng`'s.
+    loss : ``loss(outputs, targets)`` returns a mean over the batch.
+    recipe : the steps, the optimiser and the schedule.
+    validation : fixed batches of (inputs, targets). Without any, the last weights are kept.
+    checkpoint : a file to write after every validation, and to resume from if it exists. A second
+        run that names it while this one lasts is refused.
+    about : what else identifies the run, such as its data. A checkpoint that differs is refused.
+    device : by default a CUDA GPU if there is one. Tiny models are quicker on ``"cpu"``.
+    progress : show a progress bar.
 
     Examples
     --------
@@ -82,7 +74,7 @@ def train(
     device = best_device(device)
     home = next(model.parameters()).device
     lock = locked(checkpoint) if checkpoint else nullcontext()
-    with lock, process_group(device) as (rank, processes):
+    with lock, own_random_numbers(device) as generator, process_group(device) as (rank, processes):
         if recipe.batch_size % processes:
             raise ValueError(f"{processes} processes cannot share a batch of {recipe.batch_size}")
         model.to(device).train()
@@ -101,7 +93,9 @@ def train(
             step = len(history.losses)
             for group in optimizer.param_groups:
                 group["lr"] = group["peak"] * recipe.rate_factor(history)
-            batch = draw(np.random.default_rng([recipe.seed, step]), recipe.batch_size)
+            rng = np.random.default_rng([recipe.seed, step])
+            batch = draw(rng, recipe.batch_size)
+            generator.manual_seed(int(rng.integers(2**31)) + rank)  # for what the model draws
             inputs, targets = (part[rank::processes].to(device) for part in batch)
             optimizer.zero_grad()
             error = _add_gradients(shared, inputs, targets, loss, recipe.at_once, mixed)
@@ -163,12 +157,9 @@ def _optimizer(model: nn.Module, recipe: Recipe) -> torch.optim.Optimizer:
     if recipe.relative:
         groups = []
         for name, weight in model.named_parameters():
-            rms = (
-                0.0
-                if name.endswith("bias")
-                else weight.detach().abs().square().mean().sqrt().item()
-            )
-            groups.append({"params": [weight], "peak": recipe.rate * (rms or 1.0)})
+            rms = weight.detach().abs().square().mean().sqrt().item()
+            scale = 1.0 if name.endswith("bias") or not rms else rms
+            groups.append({"params": [weight], "peak": recipe.rate * scale})
     kind = Soap if recipe.optimizer == "soap" else torch.optim.AdamW
     return kind(groups, weight_decay=recipe.weight_decay)
 

@@ -11,12 +11,9 @@ class History:
 
     Attributes
     ----------
-    losses : list of float
-        The training loss of every step.
-    validation_steps, validation_losses : list
-        After how many steps the model was validated, and the loss then.
-    seconds, cpu_seconds : float
-        Time on the clock, and processor time summed over threads.
+    losses : the training loss of every step.
+    validation_steps, validation_losses : after how many steps it was validated, and the loss then.
+    seconds, cpu_seconds : time on the clock, and processor time summed over threads.
     """
 
     losses: list[float] = field(default_factory=list)
@@ -32,34 +29,22 @@ class Recipe:
 
     Attributes
     ----------
-    steps : int
-        The number of updates, unless `stop_after` ends the run sooner.
-    batch_size : int
-        Examples a step, over all processes together.
-    at_once : int, optional
-        The most examples that a process holds in memory. A larger batch is run in parts, whose
-        gradients add up to the same step (but for batch normalisation).
-    optimizer : {"adam", "soap"}
-    rate : float
-        The peak learning rate.
-    relative : bool
-        Multiply each weight tensor's rate by its initial rms, so that all layers change by the
-        same fraction. Biases and tensors that start at zero keep the plain rate.
-    weight_decay : float
-        Decoupled, as in AdamW.
-    warmup : int
-        Steps over which the rate rises from zero.
-    halve_after, stop_after : int, optional
-        Halve the rate, or stop, after so many validations with no new best. Without
-        `halve_after`, the rate falls linearly to zero at `steps`.
-    validate_every : int
-        Steps between validations, and so between checkpoints.
-    clip : float
-        The largest norm of a gradient.
-    mixed_precision : bool
-        Multiply in bfloat16 where the hardware can. Weights and the loss stay in float32.
-    seed : int
-        Fixes the batches.
+    steps : the number of updates, unless `stop_after` ends the run sooner.
+    batch_size : examples a step, over all processes together.
+    at_once : the most examples that a process holds in memory. A larger batch is run in parts,
+        whose gradients add up to the same step (but for batch normalisation).
+    optimizer : "adam" or "soap".
+    rate : the peak learning rate.
+    relative : multiply each weight tensor's rate by its initial rms, so that all layers change by
+        the same fraction. Biases and tensors that start at zero keep the plain rate.
+    weight_decay : decoupled, as in AdamW.
+    warmup : steps over which the rate rises from zero.
+    halve_after, stop_after : halve the rate, or stop, after so many validations with no new best.
+        Without `halve_after`, the rate falls linearly to zero at `steps`.
+    validate_every : steps between validations, and so between checkpoints.
+    clip : the largest norm of a gradient.
+    mixed_precision : multiply in bfloat16 where the hardware can. Weights and loss stay float32.
+    seed : fixes the batches, and what the model draws at random.
     """
 
     steps: int

@@ -17,14 +17,10 @@ class Soap(torch.optim.Optimizer):
 
     Parameters
     ----------
-    params : iterable
-        Tensors or groups. One of shape (out, in, rows, columns, 2) is taken as complex.
-    lr, weight_decay : float
-        As in AdamW.
-    betas : (float, float)
-        Memory of the mean gradient, and of its squares and covariances.
-    refresh : int
-        Steps between two computations of the eigenvectors.
+    params : tensors or groups. One of shape (out, in, rows, columns, 2) is taken as complex.
+    lr, weight_decay : as in AdamW.
+    betas : memory of the mean gradient, and of its squares and covariances.
+    refresh : steps between two computations of the eigenvectors.
     """
 
     def __init__(

@@ -1,7 +1,7 @@
-"""Prove that an exercise's check tells right answers from wrong ones. Students never run this."""
+"""Prove that an exercise's check tells right answers from wrong ones."""
 
-from .comparison import BLANK, CORRECT, WRONG
-from .lab import Lab
+from usutils.teaching.comparison import BLANK, CORRECT, WRONG
+from usutils.teaching.lab import Lab
 
 
 def prove(lab: Lab, number: int) -> None:
