@@ -146,21 +146,23 @@ class Setup:
         if np.isnan(times).any():
             raise ValueError(f"a delay is NaN, so only part of the array fired{OTHER_WAVES}")
         _checks.vector("delays", times.ravel(), 1e-3, "give seconds")
-        for diverging in False, True:
-            setup = cls(probe, **options)._fit(times, diverging)
+        for fit in cls._fit_plane, cls._fit_diverging:
+            setup = fit(cls(probe, **options), times)
             # Scanners round their delays, so a tenth of a cycle is let pass.
             if np.ptp(times - setup.delays(), axis=1).max() < 0.1 / probe.frequency:
                 return setup
         raise ValueError(f"these delays make neither plane nor diverging waves{OTHER_WAVES}")
 
-    def _fit(self, delays: np.ndarray, diverging: bool, weights: ArrayLike = 1.0) -> "Setup":
-        """This setup, with the waves of one kind whose firing times come closest to `delays`."""
-        x = self.probe.x
+    def _fit_plane(self, delays: np.ndarray) -> "Setup":
+        """This setup, with the plane waves whose firing times come closest to `delays`."""
         paths = self.speed_of_sound * (delays - delays.mean(axis=1, keepdims=True))
-        if not diverging:  # path = x sin(tilt)
-            sines = np.linalg.lstsq(x[:, None], paths.T)[0][0]
-            return replace(self, tilts=np.arcsin(sines.clip(-0.999, 0.999)), opening=0.0)
-        sources = []
+        sines = np.linalg.lstsq(self.probe.x[:, None], paths.T)[0][0]  # path = x sin(tilt)
+        return replace(self, tilts=np.arcsin(sines.clip(-0.999, 0.999)), opening=0.0)
+
+    def _fit_diverging(self, delays: np.ndarray, weights: ArrayLike = 1.0) -> "Setup":
+        """Likewise for diverging waves. `weights` say how much each delay counts."""
+        paths = self.speed_of_sound * (delays - delays.mean(axis=1, keepdims=True))
+        x, sources = self.probe.x, []
         for path, weight in zip(paths, np.broadcast_to(weights, paths.shape), strict=True):
             # (path + d)^2 = (x - sx)^2 + sz^2 is linear in d, sx and a constant.
             terms = np.column_stack([2 * path, 2 * x, np.ones_like(x)])
@@ -190,12 +192,12 @@ class Setup:
         A plane wave's sine grows with the speed, by Snell's law. A diverging wave gets the virtual
         source that fits best, above all for the rays that run down into the picture.
         """
-        cosines = np.ones(1)
-        if self.diverging:
-            x, z = (axis[:, None] for axis in self.sources())
-            cosines = -z / np.hypot(self.probe.x - x, z)
         moved = replace(self, speed_of_sound=speed_of_sound)
-        return moved._fit(self.delays(), self.diverging, weights=cosines**4)
+        if not self.diverging:
+            return moved._fit_plane(self.delays())
+        x, z = (axis[:, None] for axis in self.sources())
+        cosines = -z / np.hypot(self.probe.x - x, z)
+        return moved._fit_diverging(self.delays(), weights=cosines**4)
 
     def record(self) -> dict[str, Any]:
         """The whole setup as plain numbers and lists, for JSON. `from_record` is the way back."""

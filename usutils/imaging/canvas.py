@@ -19,6 +19,7 @@ CANVAS = PolarGrid(np.linspace(5e-3, 145e-3, 561), np.radians(np.linspace(-48, 4
 _MARGIN = 10  # wavelengths of tissue below the picture, on any other canvas
 _SIDES = 0.15  # and beside a rectangle, as a share of the array's length
 _UNIT_RADIUS = 0.05  # metres: in a sector, a cell this deep has scatterers of unit power
+_ZOOM, _ZOOMED_DEVIATION = 4, 0.87  # unit noise varies a little less once it is interpolated
 
 
 def _canvas(setup: Setup, field: Grid) -> Grid:
@@ -106,8 +107,8 @@ class Phantom:
         """A smooth random map of deviation about 1, with blobs of this size in metres."""
         rows, columns = self.z / (height or width), (self.x - self.x.min()) / width
         coarse = self.rng.standard_normal((int(rows.max()) + 2, int(columns.max()) + 2))
-        fine = ndimage.zoom(coarse, 4, order=3)
-        return ndimage.map_coordinates(fine, [4 * rows, 4 * columns], order=1) / 0.87
+        fine, places = ndimage.zoom(coarse, _ZOOM, order=3), [_ZOOM * rows, _ZOOM * columns]
+        return ndimage.map_coordinates(fine, places, order=1) / _ZOOMED_DEVIATION
 
     def paint(self, mask: np.ndarray, level: float | np.ndarray, name: str | None = None) -> None:
         """Set the echo strength in `mask` to `level` (dB, or `FLUID`); keep the mask as `name`."""
@@ -148,27 +149,12 @@ class Phantom:
         depth : leave out what lies deeper than this, in metres, to save time.
         """
         _checks.between("per_cell", per_cell, 0.01, 100, "scatterers per resolution cell")
-        (depths, across), probe = self.canvas.axes, self.setup.probe
+        depths, sector = self.canvas.axes[0], isinstance(self.canvas, PolarGrid)
         if depth is not None:
             _checks.between("depth", depth, 2 * depths[0], _checks.MAX_DISTANCE, "metres")
         depth = min(depth or np.inf, depths[-1])
         rng = np.random.default_rng(self._scatterer_seed)
-        # The resolution cell at -6 dB is this many metres in range, and this sine in direction.
-        cell_range = 1.1 * self.setup.speed_of_sound / (2 * probe.bandwidth * probe.frequency)
-        cell_sine = 0.89 * self.setup.speed_of_sound / (probe.frequency * probe.aperture)
-        tall, wide = cell_range / np.sqrt(per_cell), cell_sine / np.sqrt(per_cell)
-        if sector := isinstance(self.canvas, PolarGrid):
-            edge = np.sin(across[-1])
-            radius, sine = np.mgrid[depths[0] : depth : tall, -edge:edge:wide].reshape(2, -1)
-            radius = radius + tall * rng.uniform(0, 0.5, radius.size)
-            sine = sine + wide * rng.uniform(0, 0.5, sine.size)
-            x, z = radius * sine, radius * np.sqrt(1 - sine**2)
-        else:
-            rows = np.arange(depths[0], depth, tall)
-            lines = [np.arange(across[0], across[-1], wide * self._range(0, row)) for row in rows]
-            x, z = np.concatenate(lines), np.repeat(rows, [len(line) for line in lines])
-            x = x + wide * self._range(x, z) * rng.uniform(0, 0.5, x.size)
-            z = z + tall * rng.uniform(0, 0.5, z.size)
+        x, z = self._lattice(per_cell, depth, rng)
         amplitude = sample(10 ** (self.level / 20), self.canvas, x, z)
         amplitude = amplitude * rng.normal(size=(x.size, 2)).view(complex)[:, 0]
         amplitude /= np.sqrt(2 * per_cell)
@@ -180,6 +166,27 @@ class Phantom:
         amplitude *= np.sqrt(self._range(x, z) / _UNIT_RADIUS)
         keep = amplitude != 0
         return Scene(x[keep], z[keep], amplitude[keep])
+
+    def _lattice(
+        self, per_cell: float, depth: float, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """x and z of points down to `depth`, each shaken by up to half of the way to the next."""
+        (depths, across), probe = self.canvas.axes, self.setup.probe
+        # The resolution cell at -6 dB is this many metres in range, and this sine in direction.
+        cell_range = 1.1 * self.setup.speed_of_sound / (2 * probe.bandwidth * probe.frequency)
+        cell_sine = 0.89 * self.setup.speed_of_sound / (probe.frequency * probe.aperture)
+        tall, wide = cell_range / np.sqrt(per_cell), cell_sine / np.sqrt(per_cell)
+        if isinstance(self.canvas, PolarGrid):
+            edge = np.sin(across[-1])
+            radius, sine = np.mgrid[depths[0] : depth : tall, -edge:edge:wide].reshape(2, -1)
+            radius = radius + tall * rng.uniform(0, 0.5, radius.size)
+            sine = sine + wide * rng.uniform(0, 0.5, sine.size)
+            return radius * sine, radius * np.sqrt(1 - sine**2)
+        rows = np.arange(depths[0], depth, tall)
+        lines = [np.arange(across[0], across[-1], wide * self._range(0, row)) for row in rows]
+        x, z = np.concatenate(lines), np.repeat(rows, [len(line) for line in lines])
+        x = x + wide * self._range(x, z) * rng.uniform(0, 0.5, x.size)
+        return x, z + tall * rng.uniform(0, 0.5, z.size)
 
     def _range(self, x: np.ndarray | float, z: np.ndarray | float) -> np.ndarray:
         """The distance that sets a cell's width. Under a long array it stops at f-number 1."""

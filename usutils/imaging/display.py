@@ -38,7 +38,7 @@ def depth_gain(
     _checks.between("attenuation", attenuation, 0, 5, "dB/(cm MHz)")
     if spreading is None:
         spreading = 0.5 if setup is None or setup.diverging else 0.0
-    gain = (depth / 0.05) ** spreading
+    gain = (depth / 0.05) ** spreading  # 1 at a depth of 5 cm
     if attenuation or f_number:
         probe = probe or (setup.probe if setup else _probe_of(grid))
         # Speckle's power grows with the number of elements that listen.

@@ -9,17 +9,18 @@ The cost is scatterers x frequencies, and a short echo needs few frequencies. Th
 therefore cut into small patches, whose short echoes are added to S at their own times.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
 from scipy.fft import next_fast_len
+from torch.types import Device
 
 from ..torch_state import torch_defaults
 from . import _checks
-from .acquisition import Probe, Setup
+from .acquisition import Setup
 from .beamforming import phasor
 from .demodulation import modulate
 from .recording import Channels
@@ -29,6 +30,8 @@ MAX_RESPONSE = 150_000_000  # elements x elements x samples: under 2 GB
 _PATCH_SIZE = 60_000  # scatterers x samples: larger patches waste frequencies, smaller ones calls
 _FEW = 1 / 8  # waves per element, up to which it pays to carry each wave out and back
 _FEW_PATCH_SIZE = 20_000  # a wave's echo is longer than an element's, so its patches are smaller
+
+_Echoes = tuple[torch.Tensor, torch.Tensor]  # the sample at which each row starts, and its I/Q
 
 
 @dataclass(eq=False, init=False)
@@ -103,7 +106,7 @@ def simulate(
     """
     if not isinstance(scene, Scene):
         raise TypeError(f"expected a Scene, such as phantom.scene(), not a {type(scene).__name__}")
-    probe, rate = setup.probe, 2 * setup.probe.frequency
+    probe, waves = setup.probe, len(setup.tilts)
     speed = setup.speed_of_sound if speed_of_sound is None else speed_of_sound
     _checks.between("speed_of_sound", speed, 300, 7000, "metres per second")
     _checks.between("attenuation", attenuation, 0, 5, "dB/(cm MHz)")
@@ -115,123 +118,131 @@ def simulate(
     if {len(lag), len(gain)} - {1, probe.elements}:
         raise ValueError(f"aberration and sensitivity need {probe.elements} values each, or one")
 
-    # The recording runs from the first element's firing to the last echo from scene or grid.
-    delays = setup.delays()
-    reach = np.hypot(scene.x, scene.z).max()
-    if setup.grid is not None:
-        reach = max(reach, np.hypot(*setup.grid.points()).max())
-    first = int(np.floor(delays.min() * rate)) - _tail(probe)
-    duration = (2 * reach + probe.aperture) / speed + delays.max()
-    samples = next_fast_len(int(duration * rate) + _tail(probe) - first, real=True)
-    few = len(delays) <= _FEW * probe.elements
-    senders = len(delays) if few else probe.elements
-    if senders * probe.elements * samples > MAX_RESPONSE:
+    shot = _Shot(scene, setup, speed, attenuation, device)
+    few = waves <= _FEW * probe.elements
+    senders = waves if few else probe.elements
+    if senders * probe.elements * shot.samples > MAX_RESPONSE:
         raise ValueError(
-            f"{senders} x {probe.elements} elements x {samples} samples exceed "
+            f"{senders} x {probe.elements} elements x {shot.samples} samples exceed "
             f"{MAX_RESPONSE:,} values: use fewer elements or a shallower scene"
         )
 
-    # One row for each wave and element; or for each pair of elements, which is the upper triangle
-    # of S, as sound takes the same path both ways.
-    upper = torch.triu_indices(probe.elements, probe.elements, device=device)
-    rows = delays.size if few else upper.shape[1]
-    response = torch.zeros(rows, samples, dtype=torch.complex64, device=device)
-    for chosen in _patches(scene, probe, rate / speed, _FEW_PATCH_SIZE if few else _PATCH_SIZE):
-        patch = _Patch(scene, chosen, probe, speed, attenuation, device)
-        if few:
-            starts, echoes = patch.wave_echoes(delays + lag, setup.weights() * gain)
-        else:
-            starts, echoes = patch.pair_echoes(upper)
-        when = (starts - first)[:, None] + torch.arange(echoes.shape[1], device=device)
-        response.scatter_add_(1, when.clamp_(0, samples - 1), echoes)
-
-    frequencies = probe.frequency + np.fft.fftfreq(samples, 1 / rate)
-    band = np.flatnonzero(probe.spectrum(frequencies))
-    flaws = gain * np.exp(-2j * np.pi * frequencies[band, None, None] * lag)
-    flaws = response.new_tensor(flaws.astype(np.complex64))  # they act on the way out and back
-    response = torch.fft.fft(response).T[band]  # (frequencies, rows)
+    # The elements' flaws act on the way out, and again on the way back.
+    flaws = gain * np.exp(-2j * np.pi * shot.frequencies * lag)
+    flaws = torch.tensor(flaws.astype(np.complex64), device=device)
     if few:
-        heard = response.reshape(-1, *delays.shape)
+        heard = _wave_by_wave(shot, setup.delays() + lag, setup.weights() * gain)
     else:
-        # A firing delay is a phase per frequency; a wave sums the elements' delayed responses.
-        cycles = frequencies[band, None, None] * delays  # (frequencies, transmits, elements)
-        firing = phasor(torch.tensor(-cycles, dtype=torch.float32, device=device))
-        firing *= flaws * flaws.new_tensor(setup.weights())
-        pair = upper.new_empty(probe.elements, probe.elements)
-        pair[upper[0], upper[1]] = pair[upper[1], upper[0]] = torch.arange(rows, device=device)
-        parts = zip(firing.chunk(16), response.chunk(16), strict=True)  # to bound the memory
-        heard = torch.cat([sent @ pairs[:, pair] for sent, pairs in parts])
-    spectra = response.new_zeros(*delays.shape, samples)
-    spectra[..., band] = (heard * flaws).permute(1, 2, 0)
+        heard = _pair_by_pair(shot, setup.delays(), flaws * flaws.new_tensor(setup.weights()))
+    spectra = heard.new_zeros(waves, probe.elements, shot.samples)
+    spectra[..., shot.band] = (heard * flaws).permute(1, 2, 0)
 
     if snr is not None:
-        generator = torch.Generator().manual_seed(seed)
-        noise = torch.randn(*delays.shape, len(band), dtype=spectra.dtype, generator=generator)
-        level = spectra[..., band].abs().square().mean().sqrt() * 10 ** (-snr / 20)
-        spectra[..., band] += level * noise.to(device)
-    channels = Channels(torch.fft.ifft(spectra).cpu().numpy(), setup, rate, first / rate)
+        signal, generator = spectra[..., shot.band], torch.Generator().manual_seed(seed)
+        noise = torch.randn(signal.shape, dtype=signal.dtype, generator=generator)
+        level = signal.abs().square().mean().sqrt() * 10 ** (-snr / 20)
+        spectra[..., shot.band] += level * noise.to(device)
+    iq = torch.fft.ifft(spectra).cpu().numpy()
+    channels = Channels(iq, setup, shot.rate, shot.first / shot.rate)
     return modulate(channels) if rf else channels
 
 
-def _tail(probe: Probe) -> int:
-    """Samples from the pulse's peak until it has died down to about -55 dB."""
-    return int(np.ceil(8 / probe.bandwidth))
+def _pair_by_pair(shot: "_Shot", delays: np.ndarray, weights: torch.Tensor) -> torch.Tensor:
+    """Find S and fire each wave through it: (frequencies, waves, elements) spectra of echoes."""
+    # Sound takes the same path both ways, so the upper triangle of S is enough.
+    elements = shot.probe.elements
+    upper = torch.triu_indices(elements, elements, device=shot.device)
+    rows = upper.shape[1]
+    response = shot.add_up((patch.pair_echoes(upper) for patch in shot.patches(_PATCH_SIZE)), rows)
+    row_of = upper.new_empty(elements, elements)
+    row_of[upper[0], upper[1]] = row_of[upper[1], upper[0]] = torch.arange(rows, device=shot.device)
+
+    # A firing delay is a phase per frequency; a wave sums the elements' delayed responses.
+    cycles = torch.tensor(-shot.frequencies * delays, dtype=torch.float32, device=shot.device)
+    firing = phasor(cycles).mul_(weights)
+    parts = zip(firing.chunk(16), response.chunk(16), strict=True)  # to bound the memory
+    return torch.cat([sent @ pairs[:, row_of] for sent, pairs in parts])
 
 
-def _patches(scene: Scene, probe: Probe, per_metre: float, size: int) -> Iterator[np.ndarray]:
-    """Halve the scene, by range or by direction, until no part has over `size` samples of echo."""
-    radius = np.hypot(scene.x, scene.z)
-    # Two coordinates whose spreads add up to about the spread of the two-way path, in samples.
-    paths = np.stack([2 * radius, probe.aperture * scene.x / radius]) * per_metre
-    waiting = [np.flatnonzero(scene.amplitude)]
-    while waiting and len(part := waiting.pop()):
-        spread = np.ptp(paths[:, part], axis=1)
-        if len(part) * (spread.sum() + 2 * _tail(probe)) <= size:
-            yield part
-        else:
-            order = np.argpartition(paths[spread.argmax(), part], len(part) // 2)
-            waiting += np.array_split(part[order], 2)
+def _wave_by_wave(shot: "_Shot", delays: np.ndarray, weights: np.ndarray) -> torch.Tensor:
+    """The same spectra without S: carry each wave out to the scatterers, and its echo back."""
+    echoes = (patch.wave_echoes(delays, weights) for patch in shot.patches(_FEW_PATCH_SIZE))
+    return shot.add_up(echoes, delays.size).reshape(-1, *delays.shape)
+
+
+class _Shot:
+    """What both routes share: the tissue, its patches, and the recording's samples and band."""
+
+    def __init__(
+        self, scene: Scene, setup: Setup, speed: float, attenuation: float, device: Device
+    ) -> None:
+        self.scene, self.speed, self.attenuation, self.device = scene, speed, attenuation, device
+        self.probe = probe = setup.probe
+        self.rate = 2 * probe.frequency
+        self.tail = int(np.ceil(8 / probe.bandwidth))  # samples from the pulse's peak to -55 dB
+
+        # The recording runs from the first element's firing to the last echo from scene or grid.
+        delays, reach = setup.delays(), np.hypot(scene.x, scene.z).max()
+        if setup.grid is not None:
+            reach = max(reach, np.hypot(*setup.grid.points()).max())
+        self.first = int(np.floor(delays.min() * self.rate)) - self.tail
+        duration = (2 * reach + probe.aperture) / speed + delays.max()
+        self.samples = next_fast_len(int(duration * self.rate) + self.tail - self.first, real=True)
+        frequencies = probe.frequency + np.fft.fftfreq(self.samples, 1 / self.rate)
+        self.band = np.flatnonzero(probe.spectrum(frequencies))
+        self.frequencies = frequencies[self.band, None, None]
+
+    def patches(self, size: int) -> Iterator["_Patch"]:
+        """Halve the scene, by range or direction, until no part has over `size` samples of echo."""
+        scene, radius = self.scene, np.hypot(self.scene.x, self.scene.z)
+        # Two coordinates whose spreads add up to about the spread of the two-way path, in samples.
+        paths = np.stack([2 * radius, self.probe.aperture * scene.x / radius])
+        paths *= self.rate / self.speed
+        waiting = [np.flatnonzero(scene.amplitude)]
+        while waiting and len(part := waiting.pop()):
+            spread = np.ptp(paths[:, part], axis=1)
+            if len(part) * (spread.sum() + 2 * self.tail) <= size:
+                yield _Patch(self, part)
+            else:
+                order = np.argpartition(paths[spread.argmax(), part], len(part) // 2)
+                waiting += np.array_split(part[order], 2)
+
+    def add_up(self, echoes: Iterable[_Echoes], rows: int) -> torch.Tensor:
+        """Add the patches' short echoes, each at its own time: (frequencies, rows) spectra."""
+        total = torch.zeros(rows, self.samples, dtype=torch.complex64, device=self.device)
+        for starts, iq in echoes:
+            when = (starts - self.first)[:, None] + torch.arange(iq.shape[1], device=self.device)
+            total.scatter_add_(1, when.clamp_(0, self.samples - 1), iq)
+        return torch.fft.fft(total).T[self.band]
 
 
 class _Patch:
-    """Scatterers that lie close together, and the paths from them to the elements.
+    """Scatterers that lie close together, and the paths from them to the elements."""
 
-    Both kinds of echo come as the sample at which each row starts, and (rows, samples) of I/Q.
-    """
-
-    def __init__(
-        self,
-        scene: Scene,
-        chosen: np.ndarray,
-        probe: Probe,
-        speed: float,
-        attenuation: float,
-        device: str | torch.device,
-    ) -> None:
-        self.probe, self.rate, self.tail = probe, 2 * probe.frequency, _tail(probe)
+    def __init__(self, shot: _Shot, chosen: np.ndarray) -> None:
+        scene, probe, device = shot.scene, shot.probe, shot.device
+        self.probe, self.rate, self.tail = probe, shot.rate, shot.tail
         across = torch.tensor(scene.x[chosen, None] - probe.x, dtype=torch.float32, device=device)
         down = across.new_tensor(scene.z[chosen, None])
         distance = (across**2 + down**2).sqrt()  # (scatterers, elements)
-        wavelength = speed / probe.frequency
+        wavelength = shot.speed / probe.frequency
         directivity = torch.sinc(probe.width / wavelength * across / distance) * down / distance
         self.strength = directivity * (wavelength / distance.clamp(min=wavelength)).sqrt()
         self.cycles = distance / wavelength
-        self.loss = attenuation * NEPERS_PER_DB_CM_MHZ * distance
+        self.loss = shot.attenuation * NEPERS_PER_DB_CM_MHZ * distance
         self.root = torch.tensor(np.sqrt(scene.amplitude[chosen, None].astype(np.complex64)))
         # Count each element's delay from its own first arrival, so that the window stays short.
-        delay = distance * (self.rate / speed)
+        delay = distance * (self.rate / shot.speed)
         self.starts = delay.amin(0).floor()
         self.delay = delay - self.starts
 
-    def pair_echoes(self, pairs: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    def pair_echoes(self, pairs: torch.Tensor) -> _Echoes:
         """What one element hears when another fires, for (2, pairs) of elements."""
         _, to_time, green = self._window(2 * self.delay.max())
         spectra = (green.mT @ green).flatten(1)[:, pairs[0] * self.probe.elements + pairs[1]]
         return self.starts[pairs].sum(0).long() - self.tail, spectra.T @ to_time
 
-    def wave_echoes(
-        self, delays: np.ndarray, weights: np.ndarray
-    ) -> tuple[torch.Tensor, torch.Tensor]:
+    def wave_echoes(self, delays: np.ndarray, weights: np.ndarray) -> _Echoes:
         """What each element hears of each wave, fired at (waves, elements) `delays` in seconds."""
         arrival = self.starts + self.starts.new_tensor(delays * self.rate)
         begin = arrival.amin(1, keepdim=True).floor()  # (waves, 1): when each reaches the patch

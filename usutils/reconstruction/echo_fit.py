@@ -12,6 +12,10 @@ from .echo_model import STEP_X, Lattice, PlaneWave, turn
 
 MAX_UNKNOWNS = 25_000_000  # waves x lateral frequencies x frequencies: about 2 GB
 MARGIN = 0.13  # of the depth: tissue so far beside and below a picture still echoes into it
+CLOCK = 2.6  # periods for each wavelength of depth: 2 there and back, and more for slanting echoes
+LEVEL_PERIODS = 30  # over which the echoes' level is smoothed
+DEAD = 0.3  # an element that hears less than this share of what its neighbours do is left out
+WHITE_FLOOR = 0.05  # of the spectrum's peak power: what is fainter is hardly raised any further
 LOUDEST = 50  # no echo is let stand further than this factor above the level around it
 RAYLEIGH_MEDIAN = np.sqrt(np.log(2))  # the median envelope of speckle whose power is 1
 
@@ -28,6 +32,33 @@ def _echo_level(envelope: np.ndarray, width: float) -> np.ndarray:
     loudest = ndimage.maximum_filter1d(envelope.max(axis=(0, 1)), int(2 * width))
     floor = ndimage.gaussian_filter1d(loudest, width / 2) / LOUDEST
     return np.maximum(typical_level(envelope, width), floor)
+
+
+def _on_clock(
+    channels: Channels, depth: float, samples: int, bins: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """I/Q to `depth` (wavelengths) from time zero, in only these `bins` of an FFT of `samples`.
+
+    Also says which of the new times were heard: those a few periods inside every wave's recording.
+    """
+    rate = channels.sampling_rate / channels.setup.probe.frequency
+    times = np.arange(len(bins)) / (rate * len(bins) / samples)
+    starts = channels.start_times[:, None, None] * channels.setup.probe.frequency
+    kept = channels.data[..., : max(int((2 * depth - starts.min()) * rate), 0)]
+    heard = (times > starts.max() + 2) & (times < starts.min() + kept.shape[-1] / rate - 3)
+    y = fft.ifft(fft.fft(kept, samples)[..., bins] * turn(-bins * rate / samples * starts))
+    if not y[..., heard].any():
+        raise ValueError("the recording has no echo from the grid's depths: check start_time")
+    return y, heard
+
+
+def _pulse_power(y: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """The pulse's power spectrum, with a peak of 1: it is that of the speckle in levelled `y`."""
+    # Turn bright echoes down first, or they would rule.
+    even = y * known / np.sqrt(ndimage.uniform_filter1d(abs(y) ** 2, 13) + 0.1)
+    power = (abs(fft.fft(even)) ** 2).mean((0, 1))
+    power = ndimage.gaussian_filter1d(power, len(power) / 45, mode="wrap")
+    return power / power.max()
 
 
 class EchoFit:
@@ -54,8 +85,8 @@ class EchoFit:
         beside = setup.probe.aperture / 2 / setup.wavelength + MARGIN * depth
         half_width = max(half_width / setup.wavelength, beside)
 
-        # Keep only the probe's band. The clock runs on past 2 x depth, for slanting echoes.
-        samples = fft.next_fast_len(int(2.6 * depth * rate))
+        # 1. Keep only the probe's band, which needs just `count` of the clock's `samples`.
+        samples = fft.next_fast_len(int(CLOCK * depth * rate))
         band = np.clip(1.55 * setup.probe.bandwidth, 0.5, 1.1)
         count = min(fft.next_fast_len(int(samples * band / rate)), samples)
         if len(setup.tilts) * count * (2 * half_width + depth) / STEP_X > MAX_UNKNOWNS:
@@ -65,33 +96,29 @@ class EchoFit:
             )
         self.bins = np.rint(fft.fftfreq(count) * count).astype(int)
         self.rate = rate * count / samples
-        offsets, times = self.bins * rate / samples, np.arange(count) / self.rate
-        starts = channels.start_times[:, None, None] * setup.probe.frequency
-        kept = channels.data[..., : max(int((2 * depth - starts.min()) * rate), 0)]
-        heard = (times > starts.max() + 2) & (times < starts.min() + kept.shape[-1] / rate - 3)
-        y = fft.ifft(fft.fft(kept, samples)[..., self.bins] * turn(-offsets * starts))
-        if not y[..., heard].any():
-            raise ValueError("the recording has no echo from the grid's depths: check start_time")
+        y, heard = _on_clock(channels, depth, samples, self.bins)
 
-        level = _echo_level(abs(y[..., heard]), 30 * self.rate)
-        y = y / (level := np.interp(times, times[heard], level).astype(np.float32))
-        loudness = abs(y[..., heard]).mean((0, 2))  # a dead element's is far under its neighbours'
-        self.alive = (loudness >= 0.3 * ndimage.median_filter(loudness, 15))[:, None]
+        # 2. Level the echoes in time, and leave out dead elements.
+        level = _echo_level(abs(y[..., heard]), LEVEL_PERIODS * self.rate)
+        times = np.arange(count) / self.rate
+        level = np.interp(times, times[heard], level).astype(np.float32)
+        y = y / level
+        loudness = abs(y[..., heard]).mean((0, 2))
+        self.alive = (loudness >= DEAD * ndimage.median_filter(loudness, 15))[:, None]
         self.known = (self.alive * heard).astype(np.float32)
 
-        # Speckle's spectrum is the pulse's. Turn bright echoes down first, or they would rule.
-        even = y * self.known / np.sqrt(ndimage.uniform_filter1d(abs(y) ** 2, 13) + 0.1)
-        power = (abs(fft.fft(even)) ** 2).mean((0, 1))
-        power = ndimage.gaussian_filter1d(power, count / 45, mode="wrap")
-        self.colour = np.sqrt(power / power.max() + 0.05)
+        # 3. Whiten them in frequency. `predict` puts `colour` and `level` back.
+        power = _pulse_power(y, self.known)
+        self.colour = np.sqrt(power + WHITE_FLOOR)
         self.echoes = fft.ifft(fft.fft(y) / self.colour) * self.known
         unit = max(np.median(abs(self.echoes[:, self.known > 0])) / RAYLEIGH_MEDIAN, 1)
         self.echoes /= np.float32(unit)
         self.level = level * np.float32(unit * count / samples)
 
-        self.lattice = Lattice(setup, half_width, depth, 1 + offsets)
+        # 4. Build the model, and scale its pulse so that plain speckle gives a typical echo.
+        self.lattice = Lattice(setup, half_width, depth, 1 + self.bins * rate / samples)
         self.waves = [PlaneWave(self.lattice, tilt) for tilt in setup.tilts]
-        self.pulse = np.sqrt(power / power.max()) / self.colour
+        self.pulse = np.sqrt(power) / self.colour
         speckle = turn(np.random.default_rng(0).random(self.lattice.grid.shape))
         self.pulse *= RAYLEIGH_MEDIAN / np.median(abs(self.forward(speckle)[..., heard]))
 

@@ -10,7 +10,7 @@ In this file images are transposed, (angle, depth), so that depth is contiguous 
 import itertools
 import math
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import torch
@@ -23,6 +23,16 @@ Pair = tuple[int, int]
 TILE_SIDES = range(8, 65, 2), (16, 32, 48, 64, 80, 96, 128, 192, 256, 384)  # angle, depth
 # Values transformed at a time. On a CPU, small blocks reuse memory instead of asking for more.
 BLOCK = {"cpu": 2**20, "cuda": 2**27}
+
+# Rough nanoseconds on a typical core. They choose the tile and the route, and not the mathematics.
+START_NS, KERNEL_SPECTRUM_NS = 4e5, 4  # once a call: in all, and for each value of the spectra
+MATRIX_NS, FFT_NS, MIX_NS = 0.09, 0.3, 0.11  # a step along angle, along depth, and across channels
+COPY_NS, SLOW_COPY_NS, REORDER_NS = 2, 2.5, 1.5  # moving a value; slow if the FFT is no power of 2
+REAL_NS, COMPLEX_NS, WEIGHT_NS = 0.022, 0.08, 3  # sliding: each product, and packing each weight
+FEWEST_KERNELS = 16  # sliding fewer saves no time
+LARGE_BYTES, FRESH_BYTE_NS = 2**25, 3  # a larger array needs fresh memory, which is slow to get
+
+_unscaled_ifft = partial(torch.fft.ifft, norm="forward")
 
 
 def fft_conv2d(x: Tensor, weight: Tensor, bias: Tensor | None = None, *, pieces: int = 1) -> Tensor:
@@ -145,10 +155,6 @@ def _to_tiles(spectra: Tensor, across: Tensor, down: Callable[[Tensor], Tensor])
     return down(half.flatten(1).T).view(count, channels, -1, len(spectra))
 
 
-def _unscaled_ifft(x: Tensor) -> Tensor:
-    return torch.fft.ifft(x, norm="forward")
-
-
 def _groups(y: Tensor, kept: Pair, pieces: int, is_complex: bool) -> Tensor:
     """View the part of each tile that has not wrapped round, as (tiles, groups, pieces, ...)."""
     groups = y[..., : kept[1]].unflatten(1, (-1, pieces))
@@ -173,11 +179,11 @@ def _waves(side: int, samples: int, like: Tensor) -> Tensor:
 def fft_is_quicker(x: Tensor, weight: Tensor) -> bool:
     """Say whether `fft_conv2d` should beat sliding the kernel, by a rough count of their work."""
     out, _, rows, columns = weight.shape
-    products = x.numel() * max(out, 16) * rows * columns
-    direct = products * (0.08 if x.is_complex() else 0.022) + 3 * weight.numel()
-    unpooled = out * x[:, 0].nbytes
-    if unpooled > 2**25:  # sliding holds every channel at once, and fresh memory is slow to get
-        direct += 3 * unpooled
+    products = x.numel() * max(out, FEWEST_KERNELS) * rows * columns
+    direct = products * (COMPLEX_NS if x.is_complex() else REAL_NS) + WEIGHT_NS * weight.numel()
+    unpooled = out * x[:, 0].nbytes  # sliding holds every channel at once
+    if unpooled > LARGE_BYTES:
+        direct += FRESH_BYTE_NS * unpooled
     return rows * columns > 9 and _plan(x.mT.shape, weight.mT.shape, x.is_complex())[0] < direct
 
 
@@ -196,9 +202,10 @@ def _plan(image: torch.Size, kernel: torch.Size, is_complex: bool) -> tuple[floa
     for (columns, kept_columns), (rows, kept_rows) in itertools.product(*options):
         count = math.ceil(angle / kept_columns) * math.ceil(depth / kept_rows)
         count = batch * (count if is_complex else math.ceil(count / 2))
-        transform = 0.09 * columns + 0.3 * math.log2(rows) + (2.5 if rows.bit_count() > 1 else 2)
-        per_column = inputs * (transform + 2) + 0.11 * inputs * out + 1.5 * out
+        copy = SLOW_COPY_NS if rows.bit_count() > 1 else COPY_NS
+        transform = MATRIX_NS * columns + FFT_NS * math.log2(rows) + copy  # of one value
+        per_column = inputs * (transform + COPY_NS) + MIX_NS * inputs * out + REORDER_NS * out
         per_tile = rows * (columns * per_column + kept_columns * out * transform)
-        cost = 4e5 + count * per_tile + 4 * rows * columns * inputs * out
+        cost = START_NS + count * per_tile + KERNEL_SPECTRUM_NS * rows * columns * inputs * out
         plans.append((cost, (columns, rows), (kept_columns, kept_rows)))
     return min(plans)
