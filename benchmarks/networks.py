@@ -12,8 +12,8 @@ import torch
 from torch import Tensor, nn
 
 from usutils import check_device
-from usutils.pipelines.reconstruct import NETWORKS
 from usutils.reconstruction import complex_mse, plain_copy
+from usutils.reconstruction.networks import NETWORKS
 from usutils.training import best_device
 from usutils.training.devices import has_bfloat16
 

@@ -20,7 +20,8 @@ from tqdm import trange
 from usutils import imaging, metrics
 from usutils.data import datasets
 from usutils.data.downloads import data_folder
-from usutils.pipelines.reconstruct import MODELS, NETWORKS, load_network
+from usutils.pipelines.reconstruct import MODELS, load_network
+from usutils.reconstruction.networks import NETWORKS
 from usutils.studies import reconstruction_study as study
 from usutils.studies.tables import interval, load_table, save_table
 from usutils.teaching import bmode_row

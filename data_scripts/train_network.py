@@ -10,8 +10,8 @@ from pathlib import Path
 
 from usutils.data.datasets import FrameSet
 from usutils.data.runs import claim, is_first_process
-from usutils.pipelines.reconstruct import NETWORKS
 from usutils.pipelines.train_network import PLANS, save_network, train_network
+from usutils.reconstruction.networks import NETWORKS
 from usutils.training import TrainingDiverged
 
 SETTINGS = {"steps": int, "batch_size": int, "at_once": int, "rate": float}

@@ -6,7 +6,7 @@ recipe is for frames of the paper's setup; for any other, use `usutils.adapt`.
 
 import argparse
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,17 +15,27 @@ import torch
 from torch import Tensor
 
 from usutils import imaging
-from usutils.data.datasets import Frame, FrameSet, frame_from_waves, make_phantom
+from usutils.data.datasets import Frame, FrameSet, make_phantom
 from usutils.data.runs import claim, is_first_process
 from usutils.imaging import THREE_WAVES
-from usutils.pipelines.adaptation import LOSS, RECIPE, save_position_net
-from usutils.pipelines.train_network import draw_examples
+from usutils.pipelines.adaptation import LOSS
+from usutils.pipelines.train_network import Plan, draw_examples, save_network
 from usutils.pipelines.trained_for import TrainedFor
 from usutils.reconstruction import LocalFilter, PositionNet, fit_filter
 from usutils.studies import flaws
 from usutils.torch_state import torch_defaults
 from usutils.training import History, Recipe, TrainingDiverged, train
 
+RECIPE = Recipe(
+    steps=24_000,
+    batch_size=1,
+    optimizer="soap",
+    rate=2e-3,
+    warmup=20,
+    validate_every=1000,
+    clip=1.0,
+    mixed_precision=True,
+)
 FLAWED_SCANS = 64
 
 
@@ -51,7 +61,7 @@ def flawed_frame(index: int) -> Frame:
         aberration=flaws.aberration(max(0, rng.uniform(-30e-9, 70e-9)), rng),
         sensitivity=flaws.dead_elements(int(rng.integers(-8, 14)), rng),
     )
-    return frame_from_waves("flawed", waves)
+    return Frame("flawed", waves[THREE_WAVES], imaging.compound(waves))
 
 
 def train_position_net(
@@ -110,14 +120,8 @@ def main() -> None:
             options = {"checkpoint": checkpoint, "device": args.device, "progress": True}
             network, history = train_position_net(frames, validation, recipe, **options)
             if is_first_process():
-                save_position_net(
-                    weights,
-                    network,
-                    command=command,
-                    seed=recipe.seed,
-                    plan=asdict(recipe),
-                    history=asdict(replace(history, losses=[])),
-                )
+                brief = replace(history, losses=[])
+                save_network(weights, network, Plan(recipe=recipe), brief, command=command)
     except (ValueError, OSError, TrainingDiverged) as error:
         parser.exit(1, f"error: {error}\n")
     print(f"{weights}: best validation loss {min(history.validation_losses):.4f}")

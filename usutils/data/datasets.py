@@ -145,30 +145,6 @@ def make_waves(
     return imaging.scan(scene, setup, grid, seed=seed, device=device, **losses)
 
 
-def frame_from_waves(
-    kind: str,
-    waves: np.ndarray,
-    *,
-    setup: imaging.Setup | None = None,
-    inputs: Sequence[int] | None = None,
-) -> Frame:
-    """Pick the inputs and compound the target, from what `make_waves` returns."""
-    setup = _with_grid(setup)
-    rows, columns = imaging.default_grid(setup).shape
-    shapes = [(len(setup.tilts), n, columns) for n in (rows, RF_ROWS // 2 * (rows - 1) + 1)]
-    if waves.shape not in shapes:
-        raise ValueError(f"the setup makes waves of shape {shapes[0]}, not {waves.shape}")
-    inputs = choose_inputs(inputs, len(waves))
-    images = np.concatenate([waves[inputs], imaging.compound(waves)[None]])
-    if waves.shape == shapes[0]:
-        return Frame(kind, images[:-1], images[-1], setup=setup, inputs=inputs)
-    # These rows are close enough to hold the whole band, at positive frequencies only. So the RF
-    # is the real part of their band-limited interpolation.
-    rf = 2 * np.fft.ifft(np.fft.fft(images, axis=1), 2 * images.shape[1], axis=1).real[:, :-1]
-    iq, rf = images[:, :: RF_ROWS // 2].copy(), rf.astype(np.float32)
-    return Frame(kind, iq[:-1], iq[-1], rf[:-1], rf[-1], setup, inputs)
-
-
 def make_frame(
     split: str,
     index: int,
@@ -188,8 +164,17 @@ def make_frame(
     rf : make the RF images too.
     device : where PyTorch does the work.
     """
+    setup, kind = _with_grid(setup), identify(split, index)[0]
+    inputs = choose_inputs(inputs, len(setup.tilts))
     waves = make_waves(split, index, setup=setup, rf=rf, device=device)
-    return frame_from_waves(identify(split, index)[0], waves, setup=setup, inputs=inputs)
+    images = np.concatenate([waves[inputs], imaging.compound(waves)[None]])
+    if not rf:
+        return Frame(kind, images[:-1], images[-1], setup=setup, inputs=inputs)
+    # These rows are close enough to hold the whole band, at positive frequencies only. So the RF
+    # is the real part of their band-limited interpolation.
+    fine = 2 * np.fft.ifft(np.fft.fft(images, axis=1), 2 * images.shape[1], axis=1)
+    iq, real = images[:, :: RF_ROWS // 2].copy(), fine.real[:, :-1].astype(np.float32)
+    return Frame(kind, iq[:-1], iq[-1], real[:-1], real[-1], setup, inputs)
 
 
 def rf_to_iq(rf: ArrayLike) -> np.ndarray:

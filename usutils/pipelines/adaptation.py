@@ -6,7 +6,6 @@ from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -14,27 +13,29 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from ..data.datasets import choose_inputs, evenly
-from ..data.runs import claim
-from ..data.weights import load_weights, save_weights, shipped
-from ..reconstruction import PositionNet, display_loss, fit_filter
+from ..data.runs import locked
+from ..data.weights import load_weights, shipped
+from ..reconstruction import LocalFilter, PositionNet, display_loss, fit_filter
 from ..torch_state import torch_defaults
 from ..training import Recipe, train
+from .train_network import save_network
 from .trained_for import TrainedFor
 
 RECIPE = Recipe(
-    steps=24_000,
+    steps=200,  # at the most, by default
     batch_size=1,
     optimizer="soap",
-    rate=2e-3,
-    warmup=20,
-    validate_every=1000,
+    rate=1.5e-3,
+    warmup=3,
+    validate_every=10,
     clip=1.0,
     mixed_precision=True,
 )
 LOSS = partial(display_loss, floor=0.01, soft=0.002, weight=3.0)
 MAX_PIXELS = 1_000_000  # in one image
 TILE_PIXELS = 2000  # over all frames: some ten equations for each of a kernel's 195 weights
-MAX_TILES = 500
+MAX_TILES, SMALLEST_TILE = 500, 100  # tiles in an image, and pixels in a tile
+STEPS_A_FRAME = 40
 MAX_WORK = 8_000_000  # steps x pixels: under a minute
 MAX_INPUTS = 32
 
@@ -75,14 +76,14 @@ def adapt(
         )
     chosen = choose_inputs(inputs, waves.shape[1])
     images = np.concatenate([waves[:, chosen], waves.mean(1, keepdims=True)], axis=1)
-    with claim(save) if save else nullcontext():
-        if save and Path(save).expanduser().exists():  # adapt has no checkpoint to go on from
+    with locked(save) if save else nullcontext():
+        if save and Path(save).expanduser().exists():
             raise FileExistsError(f"{save} exists: move it, or choose another name")
         network = fit_model(images, steps=steps, device=device, progress=progress)
         network.trained_for = TrainedFor()
         network.trained_for.learn_turns(images[:, :-1])
         if save:
-            save_position_net(save, network, command="usutils.adapt", seed=0, inputs=chosen)
+            save_network(save, network, command="usutils.adapt", seed=0, inputs=chosen)
     return network
 
 
@@ -111,18 +112,9 @@ def fit_model(
         raise ValueError(f"frame {scale.argmin()} is all zeros")
     data = torch.from_numpy((images / scale).astype(np.complex64))
     iq, targets = data[:, :-1], data[:, -1:]
-
-    # Fewer frames must make do with larger tiles. The best kernel changes faster across than down.
-    area = max(TILE_PIXELS / (count - flawed), rows * columns / MAX_TILES, 100)
-    tall = 2 if dilation == 1 else 8
-    down, across = math.ceil(rows / (area * tall) ** 0.5), math.ceil(columns / (area / tall) ** 0.5)
-    tile = math.ceil(rows / down), math.ceil(columns / across)
-    # More waves need less help from their neighbours.
-    size = (5 if waves <= 5 else 3), (13 if waves <= 5 and dilation == 1 else 7)
     network = PositionNet.from_tensors(load_weights(shipped("position-net"))[0])
     network.most_fill = most_fill
-    options: dict[str, Any] = {"size": size, "tile": tile, "dilation": dilation}
-    network.linear = fit_filter(iq[flawed:], targets[flawed:], samples=3000, ridge=30, **options)
+    network.linear = _new_filter(iq[flawed:], targets[flawed:], dilation)
 
     def draw(rng: np.random.Generator, size: int) -> tuple[Tensor, Tensor]:
         drawn = rng.integers(count, size=size)
@@ -136,17 +128,25 @@ def fit_model(
         counted = ~kept_back if network.training else kept_back
         return LOSS(output[:, :, counted], target[:, :, counted])
 
-    steps = min(40 * count, 200, MAX_WORK // (rows * columns)) if steps is None else steps
-    recipe = replace(RECIPE, steps=steps, rate=1.5e-3, warmup=3, validate_every=10)
+    if steps is None:
+        steps = min(STEPS_A_FRAME * count, RECIPE.steps, MAX_WORK // (rows * columns))
+    recipe = replace(RECIPE, steps=steps)
     validation = [(iq[[i]], targets[[i]]) for i in evenly(min(3, count), count)]
     train(network, draw, loss, recipe, validation=validation, device=device, progress=progress)
     return network
 
 
-def save_position_net(path: str | Path, network: PositionNet, **about: Any) -> None:
-    """Write a position-aware network, with its filter, to a file for `reconstruct`."""
-    record = network.trained_for.record()
-    save_weights(path, network.tensors(), model="position-net", trained_for=record, **about)
+def _new_filter(iq: Tensor, targets: Tensor, dilation: int) -> LocalFilter:
+    """Fit a filter with as many tiles, and as large a kernel, as these frames can afford."""
+    count, waves, rows, columns = iq.shape
+    # Fewer frames must make do with larger tiles. The best kernel changes faster across than down.
+    area = max(TILE_PIXELS / count, rows * columns / MAX_TILES, SMALLEST_TILE)
+    tall = 2 if dilation == 1 else 8  # a tile's height over its width
+    down, across = math.ceil(rows / (area * tall) ** 0.5), math.ceil(columns / (area / tall) ** 0.5)
+    tile = math.ceil(rows / down), math.ceil(columns / across)
+    # More waves need less help from their neighbours.
+    size = (5 if waves <= 5 else 3), (13 if waves <= 5 and dilation == 1 else 7)
+    return fit_filter(iq, targets, size=size, tile=tile, dilation=dilation, samples=3000, ridge=30)
 
 
 def _as_frames(frames: ArrayLike) -> np.ndarray:

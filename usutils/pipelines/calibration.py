@@ -22,7 +22,8 @@ from .. import imaging
 from ..data.datasets import draw_losses, make_phantom
 from ..data.weights import load_weights
 from ..reconstruction import PositionNet
-from .adaptation import MAX_INPUTS, MAX_PIXELS, fit_model, save_position_net
+from .adaptation import MAX_INPUTS, MAX_PIXELS, fit_model
+from .train_network import save_network
 from .trained_for import TrainedFor, is_symmetric, mirrored
 
 REVISION = 1  # raise it when a change to this recipe or to the simulator outdates stored networks
@@ -52,13 +53,14 @@ def calibrate(
             f"a calibration takes up to {MAX_INPUTS} waves and {MAX_PIXELS:,} pixels, "
             f"not {len(setup.tilts)} and {np.prod(grid.shape):,}"
         )
-    known = TrainedFor(replace(setup, grid=grid), target.tilts.tolist(), float(f_number))
+    setup = replace(setup, grid=grid)
+    known = TrainedFor(setup, target.tilts.tolist(), float(f_number))
     key = hashlib.sha256(json.dumps([REVISION, known.record()]).encode()).hexdigest()
     path = cache_folder() / f"{key[:16]}.safetensors"
     try:
         network = PositionNet.from_tensors(load_weights(path, model="position-net")[0])
     except (OSError, ValueError):  # not made yet, or damaged
-        images = simulate_pairs(replace(setup, grid=grid), target, f_number, device)
+        images = simulate_pairs(setup, target, f_number, device)
         flawed, dilation = FLAWED * len(images) // SCENES, _dilation(setup, grid)
         network = fit_model(
             images, flawed=flawed, dilation=dilation, most_fill=MOST_FILL, device=device
@@ -67,7 +69,7 @@ def calibrate(
         network = PositionNet.from_tensors(network.tensors())
         network.trained_for = known
         with suppress(OSError):  # a full or read-only disk costs time, and not the picture
-            save_position_net(path, network, command="usutils.reconstruct", seed=0)
+            save_network(path, network, command="usutils.reconstruct", seed=0)
     network.trained_for = known
     return network
 

@@ -13,10 +13,11 @@ import torch
 from .. import imaging
 from ..data.datasets import Frame, make_frame, make_phantom
 from ..reconstruction import conv2d
+from ..reconstruction.networks import NETWORKS
 from ..torch_state import torch_defaults
 from ..training import best_device
 from ..training.devices import has_bfloat16
-from .reconstruct import MODELS, NETWORKS, reconstruct, reconstruct_rf
+from .reconstruct import MODELS, reconstruct, reconstruct_rf
 from .train_network import PLANS, train_network
 
 # Relative errors that rounding explains. A GPU may multiply with 10 bits (TF32), and that can flip
@@ -77,9 +78,8 @@ def _checks(device: torch.device) -> Iterator[Check]:
             weight = torch.randn(16, 8, *size, dtype=dtype)
             for i, part in enumerate(["output", "input's gradient", "kernel's gradient"]):
                 yield f"{dtype} convolution {size}, {part}", STEP, partial(_convolve, x, weight, i)
-    for model in MODELS[1:]:
+    for model in *MODELS[1:], "id-net":
         yield model, NETWORK, partial(_reconstruct, frame, model)
-    yield "id-net", NETWORK, partial(_reconstruct, frame, "id-net")
     plane = imaging.simulate(imaging.Phantom(0, setup=PLANE).scene(), PLANE)
     yield "plane waves", NETWORK, lambda where: reconstruct(plane, device=where)
     for name in NETWORKS:

@@ -132,11 +132,11 @@ def facts(
     x, z = (axis / setup.probe.aperture for axis in grid.points())
     maps = (
         np.tanh(8 * (abs(x) - 0.5)),  # under the array, or beside it
-        2 * np.exp(-2 * z) - 1,
-        np.clip(3 * (setup.probe.pitch / setup.wavelength - 0.9), -1, 1),
-        2 / len(setup.tilts) - 1,
+        2 * np.exp(-2 * z) - 1,  # near it, or deep
+        np.clip(3 * (setup.probe.pitch / setup.wavelength - 0.9), -1, 1),  # grating lobes
+        2 / len(setup.tilts) - 1,  # one wave, or many
         min(f_number, 2.5) - 1.25,
-        0 if tilts is None else min(4 * np.ptp(tilts), 2.5) - 1.4,
+        0 if tilts is None else min(4 * np.ptp(tilts), 2.5) - 1.4,  # the span of the wanted waves
     )
     return np.stack(np.broadcast_arrays(*maps)).astype(np.float32)
 

@@ -13,14 +13,15 @@ from torch import nn
 
 from ..data.weights import load_weights, shipped
 from ..imaging import Channels, Grid, Setup, beamform, compound, default_grid
-from ..reconstruction import CoherenceWeighting, LocalFilter, MaxoutLayer, PositionNet
-from ..reconstruction.networks import CIDNet, IDNet, TwoBranchIDNet
+from ..reconstruction import CoherenceWeighting, LocalFilter, PositionNet
+from ..reconstruction.networks import NETWORKS, own_activations
 from ..torch_state import torch_defaults
+from ..training.checkpoint import shapes_of
 from .calibration import calibrate, levelling_gain, waves_at
 from .plane_waves import reconstruct_plane_waves
 from .trained_for import TrainedFor
 
-NETWORKS = {"cid-net": CIDNet, "2bid-net": TwoBranchIDNet, "id-net": IDNet}
+SHIPPED = (*NETWORKS, "position-net")  # the models that have a weight file
 MODELS = ("compound", "coherence", "linear", "2bid-net", "cid-net", "position-net")
 PLANE_F_NUMBER = 1.5
 # The default target: so many waves, tilted by up to so many radians.
@@ -73,7 +74,10 @@ def reconstruct(
     array([[0.+3.j]])
     """
     if isinstance(waves, Channels):
-        return _from_channels(waves, model, grid, tilts, f_number, device)
+        channels = waves.select(np.argsort(waves.setup.tilts, kind="stable"))
+        if model is None and TrainedFor.paper().mismatches(channels.setup, grid, tilts, f_number):
+            return _from_other_waves(channels, grid, tilts, f_number, device)
+        return _through_model(channels, model, grid, tilts, f_number, device)
     if tilts is not None or f_number is not None:
         raise ValueError("tilts and f_number are for Channels: these waves are beamformed already")
     images = np.asarray(waves)
@@ -83,7 +87,7 @@ def reconstruct(
         raise ValueError(f"the axes are swapped: {images.shape} is not (waves, depth, angle)")
     if model == "compound":
         return compound(images)
-    network, known = _resolve("position-net" if model is None else model)
+    network, known = _resolve(model)
     _check(network, known, images, grid)
     return _apply_to_part(network, known, images, grid, device)
 
@@ -119,19 +123,18 @@ def load_network(
     network : for inputs of unit rms. Its attribute ``trained_for`` holds its waves and its grid.
     about : the ``command``, ``seed``, ``plan`` and ``history`` of its training.
     """
-    named = model in (*NETWORKS, "position-net")
-    if not named and Path(model).suffix != ".safetensors":
+    if model not in SHIPPED and Path(model).suffix != ".safetensors":
         raise ValueError(f"unknown model {model!r}: choose one of {MODELS} or a .safetensors file")
-    tensors, about = load_weights(shipped(str(model)) if named else model)
+    tensors, about = load_weights(shipped(str(model)) if model in SHIPPED else model)
     name, network = about["model"], into
-    if name == "position-net" and network is None:
+    if network is None and name not in SHIPPED:
+        raise ValueError(
+            f"{model} holds a {name}, not one of {list(NETWORKS)}. For a network of your own, "
+            "make a new instance of it, and call load_network(path, into=that)"
+        )
+    if network is None and name == "position-net":
         network = PositionNet.from_tensors(tensors)
     else:
-        if network is None and name not in NETWORKS:
-            raise ValueError(
-                f"{model} holds a {name}, not one of {list(NETWORKS)}. For a network of your own, "
-                "make a new instance of it, and call load_network(path, into=that)"
-            )
         if "plan" not in about:
             raise ValueError(f"{model} does not describe its network: write it with save_network")
         if network is None:
@@ -150,17 +153,6 @@ def takes_rf(model: Model) -> bool:
     return model != "compound" and _resolve(model)[1].rf
 
 
-def shapes_of(network: nn.Module) -> dict[str, torch.Size]:
-    """The name and the shape of each tensor that a network stores."""
-    return {name: tensor.shape for name, tensor in network.state_dict().items()}
-
-
-def own_activations(network: nn.Module) -> list[str]:
-    """The names of the activations that stand in for maxout: the weights alone do not tell."""
-    used = [m.activation for m in network.modules() if isinstance(m, MaxoutLayer)]
-    return sorted({getattr(f, "__name__", type(f).__name__) for f in used if f is not None})
-
-
 def default_tilts(setup: Setup) -> np.ndarray:
     """The tilts, in radians, of the waves that `reconstruct` estimates unless it is told."""
     count, most = DIVERGING_TARGET if setup.diverging else PLANE_TARGET
@@ -170,7 +162,29 @@ def default_tilts(setup: Setup) -> np.ndarray:
     return np.linspace(min(-most, setup.tilts.min()), max(most, setup.tilts.max()), count)
 
 
-def _from_channels(
+def _from_other_waves(
+    channels: Channels,
+    grid: Grid | None,
+    tilts: ArrayLike | None,
+    f_number: float | None,
+    device: str,
+) -> np.ndarray:
+    """No shipped network knows these waves: fit plane ones, and calibrate for diverging ones."""
+    setup, grid = channels.setup, grid or default_grid(channels)
+    tilts = default_tilts(setup) if tilts is None else Setup(setup.probe, tilts).tilts
+    f_number = _f_number(f_number, setup)
+    if not setup.diverging:
+        return reconstruct_plane_waves(channels, grid, tilts, f_number, device)
+    images = beamform(channels, grid, f_number=f_number, device=device)
+    nearest = np.abs(setup.tilts - tilts[:, None]).argmin(axis=1)
+    if not setup.select(nearest).differences(waves_at(setup, tilts)):
+        return compound(images[nearest])  # all were recorded: there is nothing to estimate
+    network = calibrate(replace(setup, grid=grid), tilts, f_number, device=device)
+    gain = levelling_gain(images, grid)
+    return _apply(network, images * gain, device) / gain
+
+
+def _through_model(
     channels: Channels,
     model: Model | None,
     grid: Grid | None,
@@ -178,53 +192,46 @@ def _from_channels(
     f_number: float | None,
     device: str,
 ) -> np.ndarray:
-    """Fill in the defaults, and take the route that suits the waves."""
-    channels = channels.select(np.argsort(channels.setup.tilts, kind="stable"))
-    setup, asked = channels.setup, (grid, tilts, f_number)
-    if model is None and not TrainedFor.paper().mismatches(setup, *asked):
-        model = "position-net"
-    network, known = (None, TrainedFor()) if model in (None, "compound") else _resolve(model)
+    """Beamform as `model` was trained, if it says how, and apply it."""
+    setup = channels.setup
+    network, known = (None, TrainedFor()) if model == "compound" else _resolve(model)
     if known.rf:
         raise ValueError("ID-Net takes RF images: use reconstruct_rf")
     if known.setup:
-        if others := known.mismatches(setup, *asked):
+        if others := known.mismatches(setup, grid, tilts, f_number):
             raise ValueError(
                 f"the model was trained for other waves (it differs in {', '.join(others)}): "
                 "leave `model` out, and reconstruct chooses one that fits"
             )
         grid, f_number = grid or setup.grid or known.setup.grid, known.f_number
-    elif model is not None and tilts is not None:
+    elif tilts is not None:
         raise ValueError("this model cannot aim at other tilts: leave out `model` or `tilts`")
     grid = grid or default_grid(channels)
-    tilts = default_tilts(setup) if tilts is None else Setup(setup.probe, tilts).tilts
-    if f_number is None:
-        f_number = 0.0 if setup.diverging else PLANE_F_NUMBER
-    if model is None and not setup.diverging:
-        return reconstruct_plane_waves(channels, grid, tilts, f_number, device)
-
-    images = beamform(channels, grid, f_number=f_number, device=device)
-    if model == "compound":
-        return compound(images)
+    images = beamform(channels, grid, f_number=_f_number(f_number, setup), device=device)
     if network is None:
-        nearest = np.abs(setup.tilts - tilts[:, None]).argmin(axis=1)
-        if not setup.select(nearest).differences(waves_at(setup, tilts)):
-            return compound(images[nearest])  # all were recorded: there is nothing to estimate
-        network = calibrate(replace(setup, grid=grid), tilts, f_number, device=device)
-    elif not known.setup:
+        return compound(images)
+    if not known.setup:
         _check(network, known, images, None)
     # Networks learn from images of even brightness, whatever the tissue's attenuation may be.
     gain = levelling_gain(images, grid)
     return _apply_to_part(network, known, images * gain, grid, device) / gain
 
 
-def _resolve(model: Model) -> tuple[nn.Module, TrainedFor]:
+def _f_number(given: float | None, setup: Setup) -> float:
+    default = 0.0 if setup.diverging else PLANE_F_NUMBER
+    return default if given is None else given
+
+
+def _resolve(model: Model | None) -> tuple[nn.Module, TrainedFor]:
+    """The module that `model` stands for, by default position-net, and what it was trained for."""
+    model = "position-net" if model is None else model
     if model == "coherence":
         model = CoherenceWeighting()
     elif model == "linear":
         network, known = _resolve("position-net")
         return network.get_submodule("linear"), known
     elif not isinstance(model, nn.Module):
-        model = (_shipped if model in (*NETWORKS, "position-net") else load_network)(model)[0]
+        model = (_shipped if model in SHIPPED else load_network)(model)[0]
     return model, TrainedFor.of(model)
 
 

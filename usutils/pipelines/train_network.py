@@ -15,9 +15,10 @@ from torch import Tensor, nn
 from ..data.datasets import RF_ROWS, Frame, FrameSet, with_finer_rows
 from ..data.weights import load_weights, save_weights
 from ..reconstruction import IDNet, PositionNet, complex_mse, display_loss, start_near_compounding_
+from ..reconstruction.networks import NETWORKS, own_activations
 from ..torch_state import torch_defaults
 from ..training import History, Recipe, train
-from .reconstruct import NETWORKS, own_activations, shapes_of
+from ..training.checkpoint import shapes_of
 from .trained_for import TrainedFor, is_symmetric, mirrored
 
 TURN_FRAMES = 4  # from which a network's turns of phase are measured
@@ -132,18 +133,13 @@ def train_network(
         draw_examples([frame], np.random.default_rng(i), 1, rows=rows, rf=rf, augment=False)
         for i, frame in enumerate(validation)
     ]
-    settings = {key: value for key, value in asdict(plan).items() if key != "recipe"}
-    settings["activations"] = own_activations(network) or None
-    paper = TrainedFor.paper(rf=rf)
-    other = known.setup and paper.mismatches(known.setup, None, known.tilts, None)
-    settings["setup"] = [known.record()["setup"], known.tilts] if other else None
     history = train(
         network.float(),
         partial(draw_examples, frames, rows=rows, rf=rf, augment=plan.augment),
         losses[plan.loss],
         plan.recipe,
         validation=batches,
-        about={"frames": [len(frames), len(validation)], **settings},
+        about={"frames": [len(frames), len(validation)], **_settings(plan, network, known)},
         **options,
     )
     vars(network)["trained_for"] = known
@@ -203,6 +199,19 @@ def _trained_for(frames: Sequence[Frame], validation: Sequence[Frame], rf: bool)
     if len({np.shape(images) for images in some}) == 1 and some[0] is not None:
         known.learn_turns(np.array(some))
     return known
+
+
+def _settings(plan: Plan, network: nn.Module, known: TrainedFor) -> dict[str, Any]:
+    """What a checkpoint must agree on, beside the recipe.
+
+    Maxout and the paper's setup are None, as they are to a checkpoint that does not name them.
+    """
+    settings = {key: value for key, value in asdict(plan).items() if key != "recipe"}
+    settings["activations"] = own_activations(network) or None
+    paper = TrainedFor.paper(rf=known.rf)
+    other = known.setup and paper.mismatches(known.setup, None, known.tilts, None)
+    settings["setup"] = [known.record()["setup"], known.tilts] if other else None
+    return settings
 
 
 def draw_examples(
@@ -282,6 +291,7 @@ def save_network(
                 tensors = {key: tensor.half() for key, tensor in tensors.items()}
     if type(network) is PositionNet and shapes_of(PositionNet(network.linear)) == shapes:
         name, tensors = "position-net", network.tensors()  # with its filter
+    about.setdefault("seed", plan and plan.recipe.seed)
     save_weights(
         path,
         tensors,
@@ -289,7 +299,6 @@ def save_network(
         trained_for=TrainedFor.of(network).record(),
         activations=own_activations(network),
         command=command,
-        seed=plan and plan.recipe.seed,
         plan=plan and asdict(plan),
         history=history and asdict(history),
         **about,

@@ -143,6 +143,15 @@ class IDNet(nn.Module):
         return self.layers(rf)
 
 
+NETWORKS = {"cid-net": CIDNet, "2bid-net": TwoBranchIDNet, "id-net": IDNet}
+
+
+def own_activations(network: nn.Module) -> list[str]:
+    """The names of the activations that stand in for maxout: the weights alone do not tell."""
+    used = [m.activation for m in network.modules() if isinstance(m, MaxoutLayer)]
+    return sorted({getattr(f, "__name__", type(f).__name__) for f in used if f is not None})
+
+
 @torch.no_grad()
 def start_near_compounding_(network: nn.Module, *, spread: float = 0.3, leak: float = 0.1) -> None:
     """Redraw the kernels of any of the three networks so that it starts near the plain mean.

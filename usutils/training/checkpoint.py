@@ -13,6 +13,11 @@ from ..data.weights import load_weights, save_weights
 from .recipe import History
 
 
+def shapes_of(model: nn.Module) -> dict[str, torch.Size]:
+    """The name and the shape of each tensor that a model stores."""
+    return {name: tensor.shape for name, tensor in model.state_dict().items()}
+
+
 class Checkpoint:
     """The file at `path`, tied to one model, one optimiser and the `settings` of one run."""
 
@@ -25,8 +30,7 @@ class Checkpoint:
     ) -> None:
         self.path, self.model, self.optimizer = Path(path).expanduser(), model, optimizer
         self.name = f"{type(model).__name__} checkpoint"
-        shapes = {name: tensor.shape for name, tensor in model.state_dict().items()}
-        self.settings = json.loads(json.dumps({**settings, "shapes": shapes}))
+        self.settings = json.loads(json.dumps({**settings, "shapes": shapes_of(model)}))
 
     def save(self, history: History, best: dict[str, Tensor]) -> None:
         """Store the present weights, the `best` ones, the optimiser's memory and the record."""
