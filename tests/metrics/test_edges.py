@@ -68,3 +68,9 @@ def test_bad_weights_are_refused(weights):
 def test_bad_images_are_refused(image):
     with pytest.raises(ValueError, match="from 0 to 1|shape|complex|NaN"):
         essim(image, X / 25)
+
+
+def test_a_pair_of_ten_bits_shares_its_white():
+    reference = np.random.default_rng(0).integers(0, 1024, (24, 24), dtype=np.uint16)
+    image = np.minimum(reference, 850)  # alone, this could be a dark picture of 12 bits
+    assert essim(image, reference) == pytest.approx(essim(image / 1023, reference / 1023))

@@ -6,7 +6,7 @@ from scipy import ndimage
 
 from ..enhancement.checks import as_mask, unit_image
 from ..enhancement.speckle import blocks_of
-from .inputs import as_pair
+from .inputs import as_pair, as_real
 
 DIRECTIONS = 8
 C1, C2, C3 = 0.01**2, 0.03**2, 0.03**2 / 2  # SSIM's constants, for grey values from 0 to 1
@@ -19,7 +19,7 @@ def edge_histograms(image: ArrayLike, *, block: int = 8) -> np.ndarray:
     The result is (block rows, block columns, 8). Bin k is centred on k x 22.5 degrees, from
     pointing right towards pointing down; opposite gradients share a bin.
     """
-    image = _grey(image, block)
+    image = unit_image(image)
     dx, dy = (_blocks(ndimage.sobel(image, axis), block) for axis in (1, 0))
     direction = np.rint(np.arctan2(dy, dx) * (DIRECTIONS / np.pi)).astype(int) % DIRECTIONS
     rows, columns, _ = dx.shape
@@ -39,7 +39,7 @@ def essim_map(image: ArrayLike, reference: ArrayLike, *, block: int = 8) -> np.n
     image, reference : (rows, columns), 0..1
     block : side in pixels. Rows and columns that fill no whole block are left out.
     """
-    x, y = (_grey(one, block) for one in as_pair(image, reference))
+    x, y = map(unit_image, as_pair(image, reference))
     hx, hy = edge_histograms(x, block=block), edge_histograms(y, block=block)
     covariance = np.mean((hx - hx.mean(-1, keepdims=True)) * (hy - hy.mean(-1, keepdims=True)), -1)
     edges = (covariance + C3) / (hx.std(-1) * hy.std(-1) + C3)
@@ -58,7 +58,7 @@ def essim(
     `image` and `reference` are (rows, columns), 0..1, and `block` is a block's side in pixels.
     """
     scores = essim_map(image, reference, block=block)
-    return float(scores[_inside(mask, _grey(image, block).shape, block)].mean())
+    return float(scores[_inside(mask, as_real(image).shape, block)].mean())
 
 
 def sdme(image: ArrayLike, *, mask: ArrayLike | None = None, block: int = 5) -> float:
@@ -81,7 +81,7 @@ def sdme(image: ArrayLike, *, mask: ArrayLike | None = None, block: int = 5) -> 
     """
     if block % 2 == 0:
         raise ValueError(f"block must be odd to have a centre, got {block}")
-    image = _grey(image, block)
+    image = unit_image(image)
     pixels = _blocks(image, block)[_inside(mask, image.shape, block)]
     ends, centre = pixels.max(-1) + pixels.min(-1), pixels[:, block**2 // 2]
     ratio = abs(ends - 2 * centre) / np.maximum(ends + 2 * centre, 1e-12)
@@ -106,15 +106,10 @@ def cq(psnr: ArrayLike, essim: ArrayLike, w1: ArrayLike = 0.5, w2: ArrayLike = 0
     return w1 * np.minimum(psnr, 100) / PSNR_SCALE + w2 * np.asarray(essim)
 
 
-def _grey(image: ArrayLike, block: int) -> np.ndarray:
-    image = unit_image(image)
-    if min(image.shape) < block:
-        raise ValueError(f"an image needs at least {block} x {block} pixels, not {image.shape}")
-    return image
-
-
 def _blocks(image: np.ndarray, block: int) -> np.ndarray:
     """Cut into whole blocks: (block rows, block columns, pixels)."""
+    if min(image.shape) < block:
+        raise ValueError(f"an image needs at least {block} x {block} pixels, not {image.shape}")
     return blocks_of(image, block).reshape(len(image) // block, -1, block**2)
 
 

@@ -12,9 +12,7 @@ from numpy.typing import ArrayLike
 from skimage.metrics import structural_similarity
 
 from ..enhancement.checks import as_mask
-from .inputs import as_pair, on_unit_scale
-
-FAR = 10  # the usual whites, 1, 255, 4,095 and 65,535, differ by more than this factor
+from .inputs import as_pair, on_one_scale
 
 
 def psnr(
@@ -42,7 +40,7 @@ def psnr(
         error = np.mean((image - reference) ** 2, where=inside)
         return -10 * np.log10(error) if error > 0 else np.inf
 
-    return _mean_over_stack(score, _on_one_scale(image, reference, peak), mask)
+    return _mean_over_stack(score, on_one_scale(image, reference, peak), mask)
 
 
 def ssim(
@@ -58,7 +56,7 @@ def ssim(
     the constants of Wang et al., doi:10.1109/TIP.2003.819861. `image`, `reference` and `peak` are
     as in `psnr`; `mask` selects the windows by their centres.
     """
-    return _mean_over_stack(_ssim, _on_one_scale(image, reference, peak), mask)
+    return _mean_over_stack(_ssim, on_one_scale(image, reference, peak), mask)
 
 
 def _ssim(image: np.ndarray, reference: np.ndarray, inside: np.ndarray) -> float:
@@ -102,27 +100,6 @@ def mutual_information(
         return np.sum(joint[seen] * np.log2(joint[seen] / independent[seen]))
 
     return _mean_over_stack(score, as_pair(image, reference, peak=1), mask)
-
-
-def _on_one_scale(
-    image: ArrayLike, reference: ArrayLike, peak: float | None
-) -> tuple[np.ndarray, np.ndarray]:
-    image, reference = on_unit_scale(image, reference, peak)
-    white = peak or 1
-    dim, bright = sorted(white * one.max() for one in (image, reference))
-    # A dim image may just be a poor one, but not if it is a scaled copy, or white is far above 1.
-    apart = 0 < FAR * dim < bright and (white >= FAR or _is_scaled_copy(image, reference))
-    if apart or (white >= 255 and 0 < bright <= 1):
-        raise ValueError(
-            f"the images end at {dim:g} and {bright:g}, and white is {white:g}: "
-            "put both on one scale"
-        )
-    return image, reference
-
-
-def _is_scaled_copy(a: np.ndarray, b: np.ndarray) -> bool:
-    a, b = a - a.mean(), b - b.mean()
-    return bool(np.vdot(a, b) > 0.99 * np.linalg.norm(a) * np.linalg.norm(b) > 1e-9)
 
 
 def _mean_over_stack(

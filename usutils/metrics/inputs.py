@@ -7,6 +7,7 @@ import numpy as np
 from ..enhancement.checks import as_array, as_grey, has_white, white_of
 
 STRAY = 1e-3  # how far a reference may lie outside 0..1
+FAR = 10  # the usual whites, 1, 255, 4,095 and 65,535, differ by more than this factor
 
 
 def as_real(values: Any, name: str = "image") -> np.ndarray:
@@ -48,3 +49,24 @@ def on_unit_scale(
     if np.count_nonzero((image > 2) | (image < -1)) > 0.1 * np.count_nonzero(image):
         raise ValueError(f"image lies far outside 0 to {white:g}: put both images on one scale")
     return image, reference
+
+
+def on_one_scale(image: Any, reference: Any, peak: float | None) -> tuple[np.ndarray, np.ndarray]:
+    """`on_unit_scale`, which also refuses a picture that was divided by its white twice."""
+    image, reference = on_unit_scale(image, reference, peak)
+    white = peak or 1
+    dim, bright = sorted(white * one.max() for one in (image, reference))
+    # A dim image may just be a poor one, but not if it is a scaled copy, or white is far above 1.
+    one_divided = 0 < FAR * dim < bright and (white >= FAR or _is_scaled_copy(image, reference))
+    both_divided = white >= 255 and 0 < bright <= 1
+    if one_divided or both_divided:
+        raise ValueError(
+            f"the images end at {dim:g} and {bright:g}, and white is {white:g}: "
+            "put both on one scale"
+        )
+    return image, reference
+
+
+def _is_scaled_copy(a: np.ndarray, b: np.ndarray) -> bool:
+    a, b = a - a.mean(), b - b.mean()
+    return bool(np.vdot(a, b) > 0.99 * np.linalg.norm(a) * np.linalg.norm(b) > 1e-9)
