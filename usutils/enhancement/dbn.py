@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from itertools import pairwise
 from numbers import Integral
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -51,6 +51,7 @@ class DBN(nn.Module, ClassifierMixin, BaseEstimator):
 
     mean: Tensor
     deviation: Tensor
+    rbms: Sequence[RBM]
     n_features_in_: int  # `fit` sets this, `classes_` and, for a data frame, the next
     feature_names_in_: np.ndarray
 
@@ -82,12 +83,12 @@ class DBN(nn.Module, ClassifierMixin, BaseEstimator):
         rng = np.random.default_rng(self.seed)
         self.register_buffer("mean", torch.zeros(n_inputs, dtype=torch.float32))
         self.register_buffer("deviation", torch.ones_like(self.mean))
-        self.rbms = nn.ModuleList()
+        rbms = nn.ModuleList()
         for depth, (below, above) in enumerate(pairwise([n_inputs, *hidden])):
-            visible: Any = "gaussian" if depth == 0 else "bernoulli"
+            kind: Any = "gaussian" if depth == 0 else "bernoulli"
             glorot = (2 / (below + above)) ** 0.5
-            rbm = RBM(below, above, visible=visible, sigma=self.sigma, scale=glorot, seed=rng)
-            self.rbms.append(rbm)
+            rbms.append(RBM(below, above, visible=kind, sigma=self.sigma, scale=glorot, seed=rng))
+        self.add_module("rbms", rbms)
         with torch.random.fork_rng(devices=[]):  # nn.Linear draws from torch's global generator
             self.output = nn.Linear(hidden[-1], n_outputs, dtype=torch.float32)
         generator = torch.Generator().manual_seed(int(self.seed))
@@ -122,8 +123,8 @@ class DBN(nn.Module, ClassifierMixin, BaseEstimator):
         return self
 
     def _fine_tune(self, table: Tensor, codes: Tensor) -> None:
-        weights = [layer.weight for layer in (*self._stack(), self.output)]
-        biases = [*(rbm.hidden_bias for rbm in self._stack()), self.output.bias]
+        weights = [layer.weight for layer in (*self.rbms, self.output)]
+        biases = [*(rbm.hidden_bias for rbm in self.rbms), self.output.bias]
         decayed: dict[str, Any] = {"params": weights, "weight_decay": self.penalty / len(table)}
         optimizer = torch.optim.Adam([decayed, {"params": biases}], self.rate)
         schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0, self.steps)
@@ -150,7 +151,7 @@ class DBN(nn.Module, ClassifierMixin, BaseEstimator):
     def forward(self, features: Tensor) -> Tensor:
         """Unnormalised scores (logits) of features in their own units."""
         x = (features - self.mean) / self.deviation
-        for rbm in self._stack():
+        for rbm in self.rbms:
             x = rbm(x)
         return self.output(x)
 
@@ -172,7 +173,7 @@ class DBN(nn.Module, ClassifierMixin, BaseEstimator):
         x = self._rows(features)
         self.standardize(x)
         x = (x - self.mean) / self.deviation
-        for rbm in self._stack():
+        for rbm in self.rbms:
             x = rbm.fit(x, seed=rng, **options)(x)
         return self
 
@@ -183,7 +184,7 @@ class DBN(nn.Module, ClassifierMixin, BaseEstimator):
         Sample before fine-tuning, which does not look after the way down.
         """
         rng = np.random.default_rng(seed)
-        *lower, top = self._stack()
+        *lower, top = self.rbms
         x = torch.from_numpy(top.sample(n, steps=steps, seed=rng)).to(self.mean)
         for rbm in reversed(lower):
             x = rbm.sample_visible(x, rng)
@@ -193,6 +194,3 @@ class DBN(nn.Module, ClassifierMixin, BaseEstimator):
         if not hasattr(self, "mean"):
             raise ValueError("This DBN has no layers yet: give it n_inputs and n_outputs.")
         return as_rows(features, len(self.mean)).to(self.mean)
-
-    def _stack(self) -> list[RBM]:
-        return cast(list[RBM], list(self.rbms))

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.nn.functional import linear, softplus
 
 MAX_EXACT_HIDDEN = 22  # Each further unit doubles the time of the exact likelihood.
+MAX_WEIGHT = 1e4  # Beyond this, training has diverged.
 
 
 class RBM(nn.Module):
@@ -150,31 +151,36 @@ class RBM(nn.Module):
             rate = min(0.05, 2 / size) if self.gaussian else min(1, 48 / size)
         if min(epochs, batch_size, k) < 1 or not rate > 0:
             raise ValueError("epochs, batch_size, k and rate must be positive.")
-        weight, b, c = self.weight, self.visible_bias, self.hidden_bias
-        v_mean = v_all.mean(0)
+        v_mean, h_mean = v_all.mean(0), torch.full_like(self.hidden_bias, 0.5)
+        b = self.visible_bias
         if not b.any():  # Untrained: start from independent units that have the data's mean.
             b.copy_(v_mean / self.sigma**2 if self.gaussian else v_mean.logit(eps=1e-3))
-        h_mean = torch.full_like(c, 0.5)
         batches = math.ceil(len(v_all) / batch_size)  # Of even size: a short one would be noisy.
         rates = iter(np.linspace(rate, 0, epochs * batches, endpoint=False))
         chains = None
         for epoch in range(1, epochs + 1):
             for v in v_all[rng.permutation(len(v_all))].tensor_split(batches):
                 chains = self.gibbs(chains if persistent and chains is not None else v, k, rng)
-                d_weight, d_b, d_c = self.gradient(v, chains)
-                # Centring: step as if each unit were measured from its mean. The model is the
-                # same, but the weights no longer do the biases' work, and learn much faster.
-                d_weight.addr_(h_mean, d_b, alpha=-1).addr_(d_c, v_mean, alpha=-1)
-                step = next(rates)
-                weight.add_(d_weight, alpha=step)
-                b.add_(d_b - h_mean @ d_weight, alpha=step)
-                c.add_(d_c - d_weight @ v_mean, alpha=step)
-            h_mean = self.forward(v).mean(0).lerp(h_mean, 0.5)
-            if not weight.abs().max() < 1e4:
+                self._centred_step(v, chains, v_mean, h_mean, next(rates))
+            h_mean = self.forward(v).mean(0).lerp(h_mean, 0.5)  # a running average
+            if not self.weight.abs().max() < MAX_WEIGHT:
                 raise FloatingPointError("Training diverged. Standardise the data or lower `rate`.")
             if after_epoch is not None:
                 after_epoch(epoch)
         return self
+
+    def _centred_step(
+        self, data: Tensor, samples: Tensor, v_mean: Tensor, h_mean: Tensor, rate: float
+    ) -> None:
+        """Climb the `gradient` as if each unit were measured from its mean.
+
+        The model is the same, but the weights no longer do the biases' work, and learn much faster.
+        """
+        d_weight, d_b, d_c = self.gradient(data, samples)
+        d_weight.addr_(h_mean, d_b, alpha=-1).addr_(d_c, v_mean, alpha=-1)  # less outer products
+        self.weight.add_(d_weight, alpha=rate)
+        self.visible_bias.add_(d_b - h_mean @ d_weight, alpha=rate)
+        self.hidden_bias.add_(d_c - d_weight @ v_mean, alpha=rate)
 
     @torch.no_grad()
     def log_partition(self) -> float:

@@ -22,6 +22,8 @@ GRAIN_CUT, STRUCTURE_CUT = 0.62, 0.48  # the shares that are removed where nothi
 HOLE_FILL = 0.12  # in raw speckle, dark grain loses this share more and bright grain less
 DETAIL = 6  # grains: what a Gaussian blur of this width leaves is not turned down
 HAZE = 0.12  # turning structure down changes no pixel by more than this share of its brightness
+COARSE = 1.25  # pixels: shrinking a finer grain for the filter costs more sharpness than it gains
+TAILS = (1.2, 1.7)  # the dark tail over the bright one: from a scanner's picture to raw speckle
 
 # Each pair is for (a scanner's picture, raw speckle in plain decibels).
 STRONG_PERCENTILE = (90, 93)  # of the detail's strength in tissue: about here the change fades out,
@@ -43,7 +45,7 @@ def restrained(smooth: Callable[[np.ndarray], np.ndarray], image: ArrayLike) -> 
     """
     image = unit_image(image)
     size = grain_size(image)
-    if size > 1.25:  # below this, resizing would cost more sharpness than it gains
+    if size > COARSE:
         guide = _resize(smooth(_resize(image, np.ceil(np.divide(image.shape, size)))), image.shape)
     else:
         guide = smooth(image)
@@ -66,7 +68,7 @@ def _rawness(grain: np.ndarray, tissue: np.ndarray) -> float:
     if not tissue.any():
         return 0.0
     low, middle, high = np.percentile(_sample(grain, tissue), [3, 50, 97])
-    return float(np.interp((middle - low) / (high - middle + 1e-6), [1.2, 1.7], [0, 1]))
+    return float(np.interp((middle - low) / (high - middle + 1e-6), TAILS, [0, 1]))
 
 
 def protection(image: np.ndarray, size: float, raw: float = 0.0) -> np.ndarray:

@@ -12,6 +12,7 @@ MAX_VARIANCE = 1.0
 MIN_ADDED = 0.001  # less than this may be no more than the rounding to 8 bits
 DARK_TAIL = -0.25  # the skewness of fine detail: about -0.7 in raw speckle, and 0 in added noise
 STRONG = 0.3  # such noise swamps any grain and clips the bright half, so all the scan is asked
+WHITE_RATIO = 3  # of middling to highest frequencies' energy: 1 in added noise, 4 to 60 in grain
 BLOCK = 16  # pixels on each side of the squares in which noise is measured
 
 # Finer near black, where a logarithm bends most.
@@ -132,20 +133,24 @@ def added_variance(image: ArrayLike) -> float | None:
     if not usable.any():
         return None
     bright = usable & (power >= np.median(power[usable]))
-    if np.median(middle[bright] / highest[bright]) > 3:
+    if np.median(middle[bright] / highest[bright]) > WHITE_RATIO:
         return None
     # Raw speckle on pixels as large as its grains is white too, but full of dark holes.
     # Added noise is as often bright as dark, unless it is clipped at white.
-    if np.mean(blocks[bright] == 1) < 0.01:
-        frequency = np.add.outer(np.arange(BLOCK), np.arange(BLOCK))
-        fine = fft.idctn(spectra[bright] * (frequency >= 10), axes=(1, 2), norm="ortho")
-        skewness = np.mean(fine * fine**2, (1, 2)) / np.mean(fine**2, (1, 2)) ** 1.5
-        if np.median(skewness) < DARK_TAIL:
-            return None
+    unclipped = np.mean(blocks[bright] == 1) < 0.01
+    if unclipped and _fine_skewness(spectra[bright]) < DARK_TAIL:
+        return None
     variance = _matching_variance(power[bright], highest[bright])
     if variance > STRONG:
         return estimate_variance(image)
     return variance if variance > MIN_ADDED else None
+
+
+def _fine_skewness(spectra: np.ndarray) -> float:
+    """The median skewness of the fine detail in blocks, given their cosine transforms."""
+    frequency = np.add.outer(np.arange(BLOCK), np.arange(BLOCK))
+    fine = fft.idctn(spectra * (frequency >= 10), axes=(1, 2), norm="ortho")
+    return np.median(np.mean(fine * fine**2, (1, 2)) / np.mean(fine**2, (1, 2)) ** 1.5)
 
 
 def blocks_of(image: np.ndarray, side: int) -> np.ndarray:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 CORRECT, WRONG, BLANK = "✓ Correct", "✗ Not yet", "○ Not attempted"
+CHANGED_INPUT = "the result is right, but your function changed its input. Work on a copy"
 NO_RETURN = "your code gave None. Did you forget `return`?"
 
 
@@ -42,7 +43,9 @@ def check(answer: Any, expected: Any, *args: Any, tol: float = 1e-4, name: str =
         verdict, reason = BLANK, "replace the stub with your code, run its cell, then this one"
     else:
         right = expected(*_copies(args)) if callable(expected) else expected
-        reason = difference(result, right, tol, reveal=True) or changed_input(inputs, args)
+        reason = difference(result, right, tol, reveal=True)
+        if not reason and contents(inputs) != contents(args):
+            reason = CHANGED_INPUT
         verdict = WRONG if reason else CORRECT
 
     print(verdict + (f" ({name})" if name else "") + (f": {reason}." if reason else "."))
@@ -57,12 +60,9 @@ def _array(value: Any) -> np.ndarray:
     return value.numpy(force=True) if hasattr(value, "detach") else np.asarray(value)
 
 
-def changed_input(after: Sequence[Any], before: Sequence[Any]) -> str:
-    """Complain if any array of `after` is no longer its copy in `before`."""
-    for new, old in zip(after, before, strict=True):
-        if hasattr(old, "dtype") and _array(new).tobytes() != _array(old).tobytes():
-            return "the result is right, but your function changed its input. Work on a copy"
-    return ""
+def contents(args: Sequence[Any]) -> list[bytes]:
+    """Return the bytes of each array or tensor among `args`, to tell whether one changes."""
+    return [_array(a).tobytes() for a in args if hasattr(a, "dtype")]
 
 
 def difference(got: Any, want: Any, tol: float, reveal: bool = False) -> str:

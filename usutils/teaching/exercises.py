@@ -1,7 +1,6 @@
 """An exercise as its chapter's key holds it, and the trials that an answer is put through."""
 
 import contextlib
-import copy
 import functools
 import inspect
 import io
@@ -17,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from .comparison import changed_input
+from .comparison import CHANGED_INPUT, contents, difference
 
 KEYS = Path(__file__).with_name("keys")
 CHECK_FILE = "<check>"
@@ -68,8 +67,18 @@ class Outcome:
     blank: bool = False
     error: str = ""  # an exception, or a demand of the check that was not met
     where: str = ""  # the lines that raised the exception
-    changed: str = ""  # a complaint, if an input was changed
+    changed_input: bool = False
     printed: str = ""  # in the last trial, warnings included
+
+    def differences(self, want: "Outcome") -> str:
+        """Say how the first result that is not as in `want` differs, if there is one."""
+        pairs = zip(self.results, want.results, strict=False)
+        return next(filter(None, (difference(*pair, want.tolerance) for pair in pairs)), "")
+
+    def fault(self, want: "Outcome") -> str:
+        """Say what is wrong, if anything, given what the solution did."""
+        changed = CHANGED_INPUT if self.changed_input and not want.changed_input else ""
+        return self.error or self.differences(want) or changed
 
 
 def run_trials(check: str, course: Names, answers: Names, seed: int, own_file: str = "") -> Outcome:
@@ -77,9 +86,7 @@ def run_trials(check: str, course: Names, answers: Names, seed: int, own_file: s
 
     Calling the code of `own_file`, the solution, or one of the check's ``BANNED`` is an error.
     """
-    outcome = Outcome([], blank=any(answer is ... for answer in answers.values()))
-    if outcome.blank:
-        return outcome
+    outcome = Outcome([])
     space = course | {name: _watched(answer, outcome) for name, answer in answers.items()}
     space |= {"TRIALS": TRIALS, "TOLERANCE": TOLERANCE, "BANNED": []}
     printed = io.StringIO()
@@ -127,10 +134,10 @@ def _watched(answer: Any, outcome: Outcome) -> Any:
 
     @functools.wraps(answer)
     def watching(*args: Any, **options: Any) -> Any:
-        arrays = [a for a in (*args, *options.values()) if hasattr(a, "dtype")]
-        before = [a.detach().clone() if hasattr(a, "detach") else copy.copy(a) for a in arrays]
+        inputs = [*args, *options.values()]
+        before = contents(inputs)
         result = answer(*args, **options)
-        outcome.changed = outcome.changed or changed_input(arrays, before)
+        outcome.changed_input |= contents(inputs) != before
         return result
 
     return watching

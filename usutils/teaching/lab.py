@@ -10,10 +10,11 @@ from typing import Any
 
 from IPython import get_ipython
 
-from .comparison import BLANK, CORRECT, WRONG, difference
+from .comparison import BLANK, CORRECT, WRONG
 from .exercises import KEYS, Names, Outcome, read_key, run_trials
 
 MAX_PRINTED = 1000  # characters of an answer's own output
+NOT_ATTEMPTED = f"{BLANK}: finish the cell above, run it, then run this one."
 
 
 class Lab:
@@ -78,13 +79,13 @@ class Lab:
         if not yours:
             return self._solutions(number)[name]
         answer, stand_ins = self._student[name], self._stand_ins(number)
-        if not stand_ins or not (inspect.isfunction(answer) or inspect.isclass(answer)):
-            return answer
         lend = _lent(self._student, stand_ins)  # a context manager is also a decorator
-        if not inspect.isclass(answer):
+        if stand_ins and inspect.isfunction(answer):
             return lend(answer)
-        methods = {k: lend(v) for k, v in vars(answer).items() if inspect.isfunction(v)}
-        return type(name, (answer,), methods | {"__module__": answer.__module__})
+        if stand_ins and inspect.isclass(answer):
+            methods = {k: lend(v) for k, v in vars(answer).items() if inspect.isfunction(v)}
+            return type(name, (answer,), methods | {"__module__": answer.__module__})
+        return answer
 
     def _verdict(self, number: int) -> str:
         """Judge the student's answer, unless it is the very one that was judged last."""
@@ -99,27 +100,20 @@ class Lab:
         """Return the verdict on the answer in `namespace`, for the inputs that `seed` gives."""
         exercise = self._key[number]
         answers = {name: namespace.get(name, ...) for name in exercise.names}
-        blank = f"{BLANK}: finish the cell above, run it, then run this one."
         if any(answer is ... for answer in answers.values()):
-            return blank
+            return NOT_ATTEMPTED
         stand_ins = self._stand_ins(number)
         with _lent(namespace, stand_ins):
             got = self._run(number, answers, seed, own_file=f"<solution {number}>")
         if got.blank:
-            return blank
+            return NOT_ATTEMPTED
         want = self._outcome(number, seed, exercise.solution)
         if want.error:
             self._outcomes.clear()
             return f"{WRONG}: the check needs the cells above it. Run them first. ({want.error})"
 
-        if reason := _fault(got, want):
-            for message, source in exercise.slips():
-                slip = self._outcome(number, seed, source)
-                if got.error == slip.error and not _differences(got, slip):
-                    # An error is shown as it is, and a demand of the check speaks for itself.
-                    if not got.error or got.error.startswith("your code raised"):
-                        reason = f"{message} {got.error}".strip()
-                    break
+        if fault := got.fault(want):
+            reason = self._known_slip(number, seed, got) or fault
             verdict = f"{WRONG}: {reason}{'' if reason[-1] in '.?!' else '.'}{got.where}"
         else:
             used = [name for name in stand_ins if re.search(rf"\b{name}\b", exercise.solution)]
@@ -127,6 +121,16 @@ class Lab:
         if got.printed:
             verdict += f"\nYour code printed:\n{got.printed[-MAX_PRINTED:].rstrip()}"
         return verdict
+
+    def _known_slip(self, number: int, seed: int, got: Outcome) -> str:
+        """Return the author's message, if one of the author's wrong answers does just the same."""
+        if got.error and not got.error.startswith("your code raised"):
+            return ""  # such as a demand of the check, which speaks for itself
+        for message, source in self._key[number].slips():
+            slip = self._outcome(number, seed, source)
+            if got.error == slip.error and not got.differences(slip):
+                return f"{message} {got.error}".strip()
+        return ""
 
     def _run(self, number: int, answers: Names, seed: int, own_file: str = "") -> Outcome:
         course = self._solutions(number)
@@ -172,12 +176,3 @@ def _lent(namespace: Names, stand_ins: Names) -> Iterator[None]:
         for name in stand_ins:
             del namespace[name]
         namespace.update(own)
-
-
-def _differences(got: Outcome, want: Outcome) -> str:
-    pairs = zip(got.results, want.results, strict=False)
-    return next(filter(None, (difference(*pair, want.tolerance) for pair in pairs)), "")
-
-
-def _fault(got: Outcome, want: Outcome) -> str:
-    return got.error or _differences(got, want) or ("" if want.changed else got.changed)

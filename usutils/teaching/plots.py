@@ -43,17 +43,7 @@ def image_row(
     zoom : (left, right, top, bottom) of a region to enlarge, in millimetres, or in pixels without
         `grid` or `pixel`. It is drawn under a single row of images, and as an inset in several.
     """
-    arrays = [np.asarray(image) for image in images.values()]
-    extents: list[Box] = [(-0.5, a.shape[1] - 0.5, a.shape[0] - 0.5, -0.5) for a in arrays]
-    if grid is not None:
-        step = max(np.ptp(axis) for axis in grid.points()) / SCREEN_PIXELS
-        arrays = [imaging.scan_convert(a * 1.0, grid, pixel=step, fill=np.nan) for a in arrays]
-        extents = [imaging.screen_grid(grid, step).extent] * len(arrays)
-    elif pixel is not None:
-        tall, wide = 1e3 * np.broadcast_to(pixel, 2)
-        if not (0 < tall <= 10 and 0 < wide <= 10):
-            raise ValueError(f"`pixel` is in metres, above 0 and at most 0.01, not {pixel}.")
-        extents = [(0, wide * a.shape[1], tall * a.shape[0], 0) for a in arrays]
+    arrays, extents = _placed([np.asarray(image) for image in images.values()], grid, pixel)
     if zoom and not (zoom[0] < zoom[1] and zoom[2] < zoom[3]):
         raise ValueError(f"`zoom` is (left, right, top, bottom), each pair rising, not {zoom}.")
 
@@ -120,6 +110,22 @@ def bmode_row(
     for ax in axes[0].figure.axes:
         ax.set_facecolor("black")  # around a sector
     return axes
+
+
+def _placed(
+    arrays: list[np.ndarray], grid: imaging.Grid | None, pixel: float | tuple[float, float] | None
+) -> tuple[list[np.ndarray], list[Box]]:
+    """Return the arrays to draw, and the (left, right, bottom, top) of each in its axes' unit."""
+    if grid is not None:
+        step = max(np.ptp(axis) for axis in grid.points()) / SCREEN_PIXELS
+        arrays = [imaging.scan_convert(a * 1.0, grid, pixel=step, fill=np.nan) for a in arrays]
+        return arrays, [imaging.screen_grid(grid, step).extent] * len(arrays)
+    if pixel is None:
+        return arrays, [(-0.5, a.shape[1] - 0.5, a.shape[0] - 0.5, -0.5) for a in arrays]
+    tall, wide = 1e3 * np.broadcast_to(pixel, 2)
+    if not (0 < tall <= 10 and 0 < wide <= 10):
+        raise ValueError(f"`pixel` is in metres, above 0 and at most 0.01, not {pixel}.")
+    return arrays, [(0, wide * a.shape[1], tall * a.shape[0], 0) for a in arrays]
 
 
 def _inset(ax: Axes) -> Axes:
