@@ -24,6 +24,7 @@ dependencies:
   - scikit-image>=0.25
   - scikit-learn>=1.6
   - scipy>=1.15
+  - tifffile>=2025.1.10
   - tqdm>=4.67
   - pip
   - pip:

@@ -112,3 +112,9 @@ def test_real_picmus_cysts_lie_one_above_the_other(real_data):
         distance = np.hypot(x, z - depth)
         ring = (distance > 2.5e-3) & (distance < 3e-3)
         assert envelopes[75][distance < 1e-3].mean() < 0.2 * envelopes[75][ring].mean()
+
+
+def test_settings_saved_beside_a_stack_are_left_unread(tmp_path):
+    iq = np.arange(60).reshape(3, 4, 5) * 1j
+    np.savez(tmp_path / "a.npz", iq=iq, settings={"fs": 2e7})
+    np.testing.assert_array_equal(load_iq(tmp_path / "a.npz"), iq)

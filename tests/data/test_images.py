@@ -6,7 +6,7 @@ import tracemalloc
 import numpy as np
 import pydicom
 import pytest
-import tifffile  # comes with scikit-image
+import tifffile
 from hypothesis import given
 from hypothesis.extra.numpy import array_shapes, arrays
 from PIL import Image
@@ -103,15 +103,26 @@ def test_a_twelve_bit_tiff_knows_its_white(tmp_path):
 @pytest.mark.parametrize(
     "stored, options",
     [
-        (GREY.astype(np.int8), {}),
-        (np.stack([GREY * np.uint16(257)] * 3), dict(photometric="rgb", planarconfig="separate")),
         (GREY / 255, {}),
+        (1 - GREY / 255, dict(photometric="miniswhite")),
+        (np.float16(GREY / 255), dict(compression="zlib")),
+        (np.float32(RGB / 255), dict(photometric="rgb")),
     ],
 )
-def test_tiffs_that_pillow_cannot_decode_are_refused(tmp_path, stored, options):
-    tifffile.imwrite(tmp_path / "a.tif", stored, **options)
-    with pytest.raises(ValueError, match="a TIFF"):
-        load_image(tmp_path / "a.tif")
+def test_tiffs_of_floats_that_pillow_cannot_decode(tmp_path, stored, options):
+    tifffile.imwrite(tmp_path / "a.tif", np.stack([0 * stored, stored]), **options)
+    same_picture(tmp_path / "a.tif", levels=0.1, frame=1)
+
+
+def test_tiffs_that_would_decode_to_nonsense_are_refused(tmp_path):
+    planes = dict(photometric="rgb", planarconfig="separate", software="scanner")
+    for stored, options, cause in [
+        (GREY.astype(np.int8), {}, "white is unknown"),
+        (np.stack([GREY * np.uint16(257)] * 3), planes, "separate planes"),
+    ]:
+        tifffile.imwrite(tmp_path / "a.tif", stored, **options)
+        with pytest.raises(ValueError, match=cause):
+            load_image(tmp_path / "a.tif")
 
 
 def test_a_phones_preview_is_not_a_frame(tmp_path):
@@ -133,13 +144,14 @@ def test_a_tiffs_thumbnail_is_not_a_frame(tmp_path, place):
     np.testing.assert_allclose(load_image(path, 1), 1 - GREY / 255, atol=1e-6)
 
 
-def test_an_imagej_stack_is_read_whole_or_refused(tmp_path):
+def test_a_stack_is_read_whole_or_refused(tmp_path):
     stack = np.stack([GREY] * 5)
     tifffile.imwrite(tmp_path / "usual.tif", stack, imagej=True)
     assert len([*load_scans(tmp_path / "usual.tif")]) == 5
-    tifffile.imwrite(tmp_path / "huge.tif", stack, imagej=True, truncate=True)
-    with pytest.raises(ValueError, match="only 1 of its 5 frames"):
-        load_image(tmp_path / "huge.tif")
+    for one_page in dict(imagej=True, truncate=True), dict(truncate=True), dict(volumetric=True):
+        tifffile.imwrite(tmp_path / "huge.tif", stack, **one_page)
+        with pytest.raises(ValueError, match="only 1 of its 5 frames"):
+            load_image(tmp_path / "huge.tif")
 
 
 def test_transparent_pixels_are_black(tmp_path):
@@ -182,6 +194,25 @@ DICOMS = {
     "signed 16": dict(array=(GREY * 257.0 - 32768).astype(np.int16), bits=16),
     "signed": dict(array=TWELVE.astype(np.int16) - 2048, bits=12),
     "window": dict(array=TWELVE, bits=16, WindowCenter=[2048, 5], WindowWidth=[4096, 9]),
+    "exact window": dict(
+        array=GREY,
+        RescaleSlope="0.00392156863",
+        RescaleIntercept=0,
+        WindowCenter=0.5,
+        WindowWidth=1,
+        VOILUTFunction="LINEAR_EXACT",
+    ),
+    "sigmoid window": dict(
+        array=np.uint16(np.rint(20000 + 2000 * np.log(GREY / (255 - GREY)))),
+        bits=16,
+        WindowCenter=20000,
+        WindowWidth=8000,
+        VOILUTFunction="SIGMOID",
+    ),
+    "empty rescale": dict(
+        array=GREY, WindowCenter=128, WindowWidth=256, RescaleSlope=None, RescaleIntercept=None
+    ),
+    "shown inverted": dict(array=255 - GREY, PresentationLUTShape="INVERSE"),
     "table": dict(array=SHUFFLE[GREY].astype(np.uint16), bits=16, VOILUTSequence=grey_table()),
     "RGB": dict(array=RGB, colour="RGB"),
     "YBR": dict(array=convert_color_space(RGB, "RGB", "YBR_FULL"), colour="YBR_FULL"),
@@ -261,14 +292,24 @@ def test_a_loop_that_does_not_state_its_length(tmp_path, syntax):
     same_loop(tmp_path / "b", frames)
 
 
+@pytest.mark.filterwarnings("ignore:The pixel data is")
 def test_tags_that_cannot_fit_the_pixels_are_refused(tmp_path):
     for path, cause in [
         (compressed(tmp_path / "a", [RGB], Rows=40, Columns=24), "Rows and Columns"),
+        (compressed(tmp_path / "d", [RGB], "JPEG2000", Rows=40, Columns=24), "Rows and Columns"),
+        (compressed(tmp_path / "e", [RGB], SamplesPerPixel=1), "its colours"),
+        (dicom(tmp_path / "f", GREY, Rows=20, Columns=30), "more pixels"),
         (dicom(tmp_path / "b", RGB, "RGB", PhotometricInterpretation="YBR_FULL_422"), "incorrect"),
         (dicom(tmp_path / "c", GREY, Rows=25, DataSetTrailingPadding=bytes(80)), "less than"),
     ]:
         with pytest.raises(ValueError, match=cause):
             load_image(path)
+
+
+@pytest.mark.parametrize("stored", [GREY, GREY * np.uint16(257)])
+def test_jpeg_2000_has_its_own_depth(tmp_path, stored):
+    tags = dict(PhotometricInterpretation="MONOCHROME2", SamplesPerPixel=1, BitsAllocated=16)
+    same_picture(compressed(tmp_path / "a", [stored], "JPEG2000", BitsStored=12, **tags))
 
 
 def test_a_loop_with_halved_colour_resolution(tmp_path):
@@ -323,16 +364,18 @@ def test_twelve_bits_in_sixteen_bit_colour_do_not_load_black(tmp_path):
 
 
 def test_a_stack_is_not_taken_for_colour_planes(tmp_path):
-    def planes(stored):
-        tifffile.imwrite(tmp_path / "a.tif", stored, photometric="rgb", planarconfig="separate")
+    def planes(stored, software=None):
+        options = dict(photometric="rgb", planarconfig="separate", software=software)
+        tifffile.imwrite(tmp_path / "a.tif", stored, **options)
         return tmp_path / "a.tif"
 
-    for stack in LOOP, LOOP[1:]:
+    mostly_still = np.pad(LOOP[1:], [(0, 0), (20, 20), (20, 20)], constant_values=30)
+    for stack in LOOP, LOOP[1:], mostly_still:
         with pytest.raises(ValueError, match="stack of frames"):
             load_image(planes(stack))
     doppler = np.uint8(np.rint(255 * example_scan("lymph-node").rgb))
     np.testing.assert_allclose(
-        load_scan(planes(doppler.transpose(2, 0, 1))).rgb, doppler / 255, 1e-6
+        load_scan(planes(doppler.transpose(2, 0, 1), "scanner")).rgb, doppler / 255, 1e-6
     )
 
 
@@ -354,6 +397,16 @@ def test_videos(tmp_path, name, codec):
     path.write_bytes(path.read_bytes()[:-120])
     with pytest.raises(ValueError, match=f"Cannot read {name}"):
         list(load_scans(path))
+
+
+def test_twelve_bits_in_a_sixteen_bit_video(tmp_path):
+    av, frames = pytest.importorskip("av"), np.rint(LOOP / 255 * 4095).astype(np.uint16)
+    with av.open(tmp_path / "a.avi", "w") as file:
+        stream = file.add_stream("ffv1", 25, width=40, height=24, pix_fmt="gray16le")
+        for frame in frames:
+            file.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "gray16le")))
+        file.mux(stream.encode())
+    same_loop(tmp_path / "a.avi", LOOP, 0.05)
 
 
 def test_a_video_is_turned_the_way_a_player_shows_it(tmp_path):

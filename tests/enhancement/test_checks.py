@@ -2,6 +2,7 @@ import io
 
 import numpy as np
 import pytest
+import tifffile
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
@@ -32,6 +33,9 @@ PICTURES = {
     "one channel": GREY[..., None],
     "RGB": np.dstack([GREY] * 3),
     "RGBA": np.dstack([GREY / 255] * 3 + [np.ones(GREY.shape)]),
+    "12 bits, opaque": np.uint16(
+        np.dstack([np.rint(GREY / 255 * 4095)] * 3 + [0.0 * GREY + 65535])
+    ),
     "palette": Image.fromarray(GREY).convert("RGB").quantize(),
     "tensor": torch.tensor(GREY / 255, requires_grad=True),
     "Scan": as_scan(GREY),
@@ -71,6 +75,19 @@ def test_a_depth_that_cannot_be_told_is_refused_unless_it_is_given():
     assert metrics.psnr(stored + 1, stored, peak=1000) == pytest.approx(60)
 
 
+def test_a_tensor_from_autocast():
+    np.testing.assert_allclose(unit_image(torch.tensor(GREY / 255).bfloat16()), GREY / 255, 4e-3)
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+def test_a_stack_with_a_last_axis_of_channels_is_scored_by_frame(channels):
+    truth = np.stack([GREY / 255] * 2)[..., None].repeat(channels, -1)
+    image = truth.copy()
+    image[0, :16] += 0.2  # a quarter of the rows, so the mean squared error is 0.01: 20 dB
+    image[1] += 0.01  # 40 dB
+    assert metrics.psnr(image, truth) == pytest.approx(30)
+
+
 def test_doppler_is_never_silently_turned_to_grey():
     scan = example_scan("lymph-node")
     with pytest.raises(ValueError, match="in colour"):
@@ -103,6 +120,8 @@ MASKS = {
     "dark red": np.dstack([WHITE // 2, 0 * WHITE, 0 * WHITE]),
     "white on transparent": np.dstack([WHITE | 255] * 3 + [WHITE]),
     "plt.imsave": colormaps["viridis"](1.0 * DISK, bytes=True),
+    "plt.imsave, jet": colormaps["jet"](1.0 * DISK, bytes=True),
+    "plt.imsave, JPEG": jpeg(colormaps["viridis"](1.0 * DISK, bytes=True)[..., :3], 75),
     "JPEG": jpeg(WHITE, 75),
 }
 
@@ -118,6 +137,32 @@ def test_a_mask_is_the_same_in_every_form(form, tmp_path):
         assert judge(image**2, image, mask=mask) == judge(image**2, image, mask=DISK)
     assert metrics.sdme(image, mask=mask) == metrics.sdme(image, mask=DISK)
     assert metrics.gcnr(image, mask, ~DISK) == metrics.gcnr(image, DISK, ~DISK)
+
+
+@pytest.mark.parametrize(
+    "mask", [DISK, DISK * 1, DISK * 1.0, np.int8(DISK), np.float32(WHITE), DISK * np.uint16(600)]
+)
+def test_a_mask_comes_back_from_tifffile(mask, tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", mask)  # it marks booleans as "zero is white"
+    np.testing.assert_array_equal(load_mask(tmp_path / "a.tif"), DISK, strict=True)
+
+
+@pytest.mark.parametrize(
+    "mask, cause",
+    [
+        (np.dstack([WHITE | 255, ~WHITE, ~WHITE]), "colour on the darker side"),
+        (colormaps["Blues"](1.0 * DISK, bytes=True), "colour on the darker side"),
+        (colormaps["coolwarm"](1.0 * DISK, bytes=True), "colour on the darker side"),
+        (np.uint8(128 * np.dstack([DISK, X < 12, X < 0])), "several labels"),
+        (np.uint8(DISK) + (np.hypot(Y - 30, X - 45) < 17), "several labels"),  # a thin rim
+    ],
+)
+def test_a_mask_whose_inside_is_unclear_is_refused(mask, cause, tmp_path):
+    Image.fromarray(mask).save(tmp_path / "a.png")
+    with pytest.raises(ValueError, match=cause):
+        load_mask(tmp_path / "a.png")
+    with pytest.raises(ValueError, match=cause):
+        as_mask(mask, DISK.shape)
 
 
 @given(st.integers(30, 100))

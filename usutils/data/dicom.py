@@ -2,15 +2,18 @@
 
 import io
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pydicom
-from PIL import Image
+from PIL import Image, UnidentifiedImageError
 from pydicom import encaps, pixels, uid
 from pydicom.pixels.decoders.base import DecodeRunner
+from pydicom.pixels.utils import get_j2k_parameters
+from scipy.special import expit
 
 from ..enhancement.checks import check_size, white_of
 from .pictures import Frames
@@ -40,12 +43,13 @@ def read_dicom(path: Path, start: int) -> Frames:
     decode, frames = _decoder(path, header)
     check_frame(start, frames)
     white = cache(lambda: white_of(map(decode, range(frames))))
+    inverted = colours == "MONOCHROME1" or header.get("PresentationLUTShape") == "INVERSE"
     for frame in range(start, frames):
         if colours == "PALETTE COLOR":
             values = _apply_palette(decode(frame), header)
         else:
             values = _apply_window(decode(frame), _frame_tags(header, frame), white)
-        yield 1 - values if colours == "MONOCHROME1" else values, _spacing(header), frames
+        yield 1 - values if inverted else values, _spacing(header), frames
 
 
 def _decoder(path: Path, header: pydicom.Dataset) -> tuple[Callable[[int], np.ndarray], int]:
@@ -61,14 +65,25 @@ def _decoder(path: Path, header: pydicom.Dataset) -> tuple[Callable[[int], np.nd
     if syntax.is_encapsulated:
         frames = _count_compressed(data, header, options["number_of_frames"])
         options["planar_configuration"] = 0  # the tag is void for compressed frames (PS3.5, 8.2)
+        first = encaps.get_frame(data, 0, number_of_frames=frames)
+        _check_jpeg(first, header)
+        # JPEG 2000 is decoded to the depth that it states itself.
+        header.BitsStored = get_j2k_parameters(first).get("precision", header.BitsStored)
     else:
-        checker = DecodeRunner(syntax)
-        checker.set_source(data)
-        checker.set_options(**options)
-        checker.validate()  # refuses too few bytes, and counts the frames that the tags left out
-        frames = int(checker.number_of_frames)
+        frames = _count_plain(data, syntax, options)
     options["number_of_frames"] = frames
     return lambda frame: decoder.as_array(data, index=frame, **options)[0], frames
+
+
+def _count_plain(data: bytes, syntax: uid.UID, options: dict[str, Any]) -> int:
+    checker = DecodeRunner(syntax)
+    checker.set_source(data)
+    checker.set_options(**options)
+    checker.validate()  # refuses too few bytes, and counts the frames that the tags left out
+    frames, size = int(checker.number_of_frames), checker.frame_length("bytes")
+    if any(data[int(frames * size + size / checker.rows) :]):  # padding is zeros, or under a row
+        raise ValueError("it holds more pixels than its Rows and Columns account for")
+    return frames
 
 
 def _count_compressed(data: bytes, header: pydicom.Dataset, stated: int) -> int:
@@ -79,24 +94,28 @@ def _count_compressed(data: bytes, header: pydicom.Dataset, stated: int) -> int:
         frames += syntax == uid.RLELossless or fragment.startswith(FRAME_STARTS)
     if frames < stated:
         raise ValueError(f"it is cut off at frame {frames} of {stated}")
-    if syntax == uid.JPEGBaseline8Bit:  # a decoder would pour the pixels into the wrong shape
-        first = io.BytesIO(encaps.get_frame(data, 0, number_of_frames=frames))
-        if Image.open(first, formats=["JPEG"]).size != (header.Columns, header.Rows):
-            raise ValueError("its Rows and Columns are not those of the JPEG inside it")
     return frames
+
+
+def _check_jpeg(frame: bytes, header: pydicom.Dataset) -> None:
+    """A JPEG states its own shape. A decoder would pour its pixels into that of the tags."""
+    with suppress(UnidentifiedImageError):  # RLE states none, and Pillow reads no 12-bit JPEG
+        jpeg = Image.open(io.BytesIO(frame), formats=["JPEG", "JPEG2000"])
+        shape = jpeg.height, jpeg.width, len(jpeg.getbands())
+        if shape != (header.Rows, header.Columns, header.SamplesPerPixel):
+            raise ValueError(f"its Rows and Columns or its colours are not its JPEG's, {shape}")
 
 
 def _frame_tags(header: pydicom.Dataset, frame: int) -> pydicom.Dataset:
     """A frame's image tags. An enhanced file keeps its window in functional groups."""
-    tags = pydicom.Dataset()
-    tags.update(header.group_dataset(0x0028))
-    tags.file_meta = header.file_meta
+    items = [header.group_dataset(0x0028)]
     shared = header.get("SharedFunctionalGroupsSequence") or []
     own = (header.get("PerFrameFunctionalGroupsSequence") or [])[frame : frame + 1]
     for group in [*shared, *own]:
         for name in "PixelValueTransformationSequence", "FrameVOILUTSequence":
-            for item in group.get(name) or []:
-                tags.update(item)
+            items += group.get(name) or []
+    tags = pydicom.Dataset({tag.tag: tag for item in items for tag in item if not tag.is_empty})
+    tags.file_meta = header.file_meta
     return tags
 
 
@@ -117,7 +136,11 @@ def _apply_window(
     if stored.ndim == 2 and header.get("WindowWidth") and header.get("WindowCenter") is not None:
         centre, width = np.ravel(header.WindowCenter)[0], np.ravel(header.WindowWidth)[0]
         stored = pixels.apply_modality_lut(stored, header)
-        black, span = centre - width / 2, max(width - 1, 1e-6)
+        function = header.get("VOILUTFunction")  # the three formulas are in PS3.3, C.11.2.1
+        if function == "SIGMOID":
+            return expit(4 * (stored - centre) / width).astype(np.float32)
+        black = centre - width / 2
+        span = width if function == "LINEAR_EXACT" else max(width - 1, 1e-6)
     elif stored.ndim == 2 and header.get("VOILUTSequence"):
         stored = pixels.apply_voi(pixels.apply_modality_lut(stored, header).astype(int), header)
         black, span = 0, 2 ** header.VOILUTSequence[0].LUTDescriptor[2] - 1

@@ -16,14 +16,13 @@ from typing import Any
 import numpy as np
 
 from ..enhancement import checks
-from ..enhancement.checks import COLOUR_SHARE, VIVID, colourfulness
+from ..enhancement.checks import COLOUR_SHARE, FAINT, VIVID, colourfulness
 from .dicom import read_dicom
-from .pictures import Frames, read_picture, read_video
+from .pictures import Frames, read_picture, read_tiff, read_video
 from .reading import reading
 
 VOLUMES = (".nii", ".nii.gz", ".nrrd", ".nhdr", ".mha", ".mhd")
 BARE_DICOM = b"\x02\x00", b"\x08\x00", b"\x00\x08"  # the group of the first tag, with no preamble
-FAINT = 0.1  # of white: the channels of a line one pixel wide differ by this much, even in a JPEG
 STILL_BRANDS = b"heic", b"heix", b"mif1", b"avif"  # photographs in MP4's container
 
 
@@ -117,9 +116,9 @@ def load_mask(path: str | Path, frame: int = 0) -> np.ndarray:
     -------
     bool (rows, columns)
     """
-    scan = load_scan(path, frame)
-    values = scan.image if scan.rgb is None else scan.rgb
-    return checks.as_mask(values, scan.image.shape, f"the mask {Path(path).name}")
+    with reading(path, "a mask") as file, closing(_decode(file, frame, scaled=False)) as frames:
+        values = next(frames)[0]
+    return checks.as_mask(values, values.shape[:2], f"the mask {file.name}")
 
 
 def as_scan(image: Any) -> Scan:
@@ -143,7 +142,7 @@ def _scan(values: np.ndarray, spacing: tuple[float, float] | None = None, frames
     return Scan(checks.brightness(values).clip(0, 1), values, spacing, frames)
 
 
-def _decode(path: Path, start: int) -> Frames:
+def _decode(path: Path, start: int, scaled: bool = True) -> Frames:
     """Choose the decoder by the file's first bytes, since scanners' names say little."""
     if path.name.lower().endswith(VOLUMES):
         raise ValueError(
@@ -159,4 +158,6 @@ def _decode(path: Path, start: int) -> Frames:
         return read_video(path, start, "mp4")
     if head[8:12] == b"AVI ":
         return read_video(path, start, "avi")
-    return read_picture(path, start)
+    if head.startswith((b"II", b"MM")):
+        return read_tiff(path, start, scaled)
+    return read_picture(path, start, scaled)

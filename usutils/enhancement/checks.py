@@ -12,6 +12,7 @@ MAX_PIXELS = 25_000_000  # in one frame, such as 5,000 x 5,000
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)  # brightness of red, green, blue (BT.601)
 FILLED = 7 / 8  # of white: each of the course's 500 real scans has a pixel this bright
 ROUNDING = 1e-4  # how far floats may stray outside 0..1
+FAINT = 0.1  # of white: the channels of a line one pixel wide differ by this much, even in a JPEG
 VIVID = 0.25  # a colour is strong if its channels differ by this share of white
 COLOUR_SHARE = 0.01  # calipers and labels cover less of a picture; Doppler flow covers more
 MAX_LABELS = 16  # a mask with more grey levels than this has a soft edge, and is no label map
@@ -42,6 +43,8 @@ def as_array(values: Any, name: str = "image") -> np.ndarray:
         values = values.convert("RGBA")
     if hasattr(values, "detach"):  # a tensor, perhaps on a GPU or with a gradient
         values = values.detach().cpu()
+        if str(values.dtype) == "torch.bfloat16":  # what autocast gives, and NumPy lacks
+            values = values.float()
     array = np.asarray(getattr(values, "image", values))
     if array.dtype.kind == "c":
         raise ValueError(f"{name} is complex: take its envelope, abs(iq), or else bmode(iq)")
@@ -58,6 +61,8 @@ def white_of(frames: Iterable[np.ndarray]) -> int:
     """
     peak, widened = 0, True
     for frame in frames:
+        if _has_channels(frame, 4):  # alpha is full, however few bits the colours use
+            frame = frame[..., :3]
         peak = max(peak, int(frame.max()))
         if frame.min() < 0 or peak > 4095:
             return 65535
@@ -97,9 +102,9 @@ def unit_values(
 
 
 def as_grey(array: np.ndarray, name: str = "image") -> np.ndarray:
-    """The brightness of a picture that is stored as RGB(A). Any other array is left as it is."""
+    """The brightness of a picture or a stack stored as RGB(A). Any other array is left as it is."""
     array = drop_alpha(array)
-    if array.ndim != 3 or array.shape[-1] != 3:
+    if not _has_channels(array, 3):
         return array
     if np.mean(colourfulness(array) > VIVID * array.max()) > COLOUR_SHARE:
         raise ValueError(
@@ -111,10 +116,14 @@ def as_grey(array: np.ndarray, name: str = "image") -> np.ndarray:
 
 def drop_alpha(array: np.ndarray) -> np.ndarray:
     """Lay an RGBA picture on black, as a scan's surround is, and drop a lone channel's axis."""
-    if array.ndim == 3 and array.shape[-1] == 4:
+    if _has_channels(array, 4):
         rgb, alpha = array[..., :3], array[..., 3:]
         return rgb if alpha.min() == alpha.max() else rgb * (alpha / alpha.max())
-    return array[..., 0] if array.ndim == 3 and array.shape[-1] == 1 else array
+    return array[..., 0] if _has_channels(array, 1) else array
+
+
+def _has_channels(array: np.ndarray, channels: int) -> bool:
+    return array.ndim >= 3 and array.shape[-1] == channels
 
 
 def brightness(rgb: np.ndarray) -> np.ndarray:
@@ -139,7 +148,7 @@ def as_mask(mask: Any, shape: tuple[int, ...], name: str = "mask") -> np.ndarray
     """Return a mask as booleans: inside is what lies nearer its brightest value than its darkest.
 
     So booleans, 0/1, 0/255, a colour on black, a soft edge and a JPEG's ringing all give the same
-    region. Several labels or broad grey areas are refused, since the region is then unclear.
+    region. Several labels, broad grey areas and a colour on white are refused as unclear.
 
     Parameters
     ----------
@@ -153,17 +162,28 @@ def as_mask(mask: Any, shape: tuple[int, ...], name: str = "mask") -> np.ndarray
     [False, False, True, True]
     """
     values = np.ones(shape, bool) if mask is None else as_array(mask, name)
-    if values.shape[:-1] == shape and values.shape[-1] in (1, 3, 4):
-        values = np.atleast_3d(drop_alpha(values)).max(-1)
+    if values.shape[:-1] == shape:
+        values = drop_alpha(values)
+    rgb = values if values.shape == (*shape, 3) else None
+    if rgb is not None:
+        values = brightness(rgb)
     if values.shape != shape:
         raise ValueError(f"{name} has shape {values.shape}, but the image has {shape}")
     inside = values if values.dtype == bool else _brighter_half(values, name)
     if not inside.any():
         raise ValueError(f"{name} selects no pixel")
+    if rgb is not None and not inside.all():
+        colour_out, colour_in = (colourfulness(rgb[side].mean(0)) for side in (~inside, inside))
+        if colour_out > colour_in + FAINT * rgb.max():
+            raise ValueError(
+                f"{name} has its strong colour on the darker side, so its inside is unclear: "
+                "make it boolean, or white on black"
+            )
     return inside
 
 
 def _brighter_half(values: np.ndarray, name: str) -> np.ndarray:
+    values = values.astype(np.result_type(values, np.float32), copy=False)  # floats sort faster
     levels = np.unique(values).astype(float)
     if not np.isfinite(levels).all():
         raise ValueError(f"{name} holds NaN or infinity")
@@ -176,7 +196,8 @@ def _brighter_half(values: np.ndarray, name: str) -> np.ndarray:
     doubtful = (share > 0) & (share < 1) if len(levels) <= MAX_LABELS else grey
     reach = 2 * JPEG_BLOCK + 1
     edge = ndimage.maximum_filter(dark, reach) & ndimage.maximum_filter(light, reach)
-    if (doubtful & ~edge).any() or grey.mean() > 0.25:
+    numbered = np.ptp(levels) < MAX_LABELS and (levels % 1 == 0).all()  # 0, 1, 2: even a thin rim
+    if numbered or (doubtful & ~edge).any() or grey.mean() > 0.25:
         raise ValueError(
             f"{name} holds several labels or broad grey areas, so its inside is unclear: "
             "make it boolean, as in mask == 2 or mask > 0"
