@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 import torch
 
+from usutils import CIDNet
 from usutils.data import datasets
-from usutils.data.datasets import Frame
+from usutils.data.datasets import Frame, make_waves
 from usutils.pipelines.reconstruct import load_network
 from usutils.pipelines.train_network import PLANS, draw_examples, save_network, train_network
 
@@ -91,3 +92,15 @@ def test_no_other_trainer_overwrites_a_file(command, name, tmp_path, monkeypatch
 def test_a_mistyped_plan_is_refused():
     with pytest.raises(ValueError, match="'glorot'"):
         replace(PLANS["quick"], start="glorot")
+
+
+@pytest.mark.parametrize(("chosen", "mirrors"), [([5, 15, 25], True), ([15, 22, 29], False)])
+def test_frames_with_no_setup_are_mirrored_only_if_their_tilts_are(monkeypatch, chosen, mirrors):
+    waves, flipped = make_waves("validation", 3)[:, 100:228, 56:120], []
+    frames = [Frame("pelvic", waves[chosen], waves.mean(0))]
+    monkeypatch.setattr(
+        "usutils.pipelines.train_network.mirrored", lambda images: flipped.append(1) or images
+    )
+    plan = replace(PLANS["quick"], recipe=replace(PLANS["quick"].recipe, steps=8), rows=8)
+    train_network(CIDNet([(12, [(3, 3)]), (4, [(1, 1)])]), frames, frames, plan, device="cpu")
+    assert bool(flipped) == mirrors

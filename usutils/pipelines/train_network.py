@@ -37,7 +37,7 @@ class Plan:
         `start_near_compounding_`, on the paper's three classes only, unless trained or loaded.
     rows, rf_rows : the depth of a crop of I/Q and of RF, with all angles. By default, whole frames.
     augment : turn each example by a random phase (for RF, a random sign), and mirror half of them
-        if the setup is symmetric.
+        if the setup is symmetric. Frames with no setup get neither, if their tilts are lopsided.
     """
 
     recipe: Recipe
@@ -133,9 +133,10 @@ def train_network(
         draw_examples([frame], np.random.default_rng(i), 1, rows=rows, rf=rf, augment=False)
         for i, frame in enumerate(validation)
     ]
+    augment = plan.augment and (frames[0].setup is not None or known.may_be_symmetric())
     history = train(
         network.float(),
-        partial(draw_examples, frames, rows=rows, rf=rf, augment=plan.augment),
+        partial(draw_examples, frames, rows=rows, rf=rf, augment=augment),
         losses[plan.loss],
         plan.recipe,
         validation=batches,

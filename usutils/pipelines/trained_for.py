@@ -122,6 +122,11 @@ class TrainedFor:
         chance = CHANCE / frames[:, 0].size ** 0.5
         self.turns = [[float(np.angle(z)) if abs(z) > chance else None for z in m] for m in means]
 
+    def may_be_symmetric(self) -> bool:
+        """With no setup to ask, say whether each wave turns as its mirror image does, reversed."""
+        across = np.array(self.turns[0] if self.turns else [], float)
+        return not (np.cos(across + across[::-1]) < np.cos(ACROSS_LEEWAY)).any()
+
     def check(self, images: np.ndarray, grid: Grid | None) -> None:
         """Refuse images (waves, depth, angle) that the network would misread."""
         rows, columns = self.locate(grid)
