@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 from sklearn.metrics import mutual_info_score
 
+from usutils.data.examples import example_scan
 from usutils.metrics import mutual_information, psnr, ssim
 
 metrics = pytest.mark.parametrize("metric", [psnr, ssim, mutual_information])
@@ -108,3 +109,13 @@ def test_bad_input(metric):
     for mask, cause in (image > 2, "no pixel"), (image, "boolean"), (image.T > 0, "shape"):
         with pytest.raises(ValueError, match=cause):
             metric(image, reference, mask=mask)
+
+
+@pytest.mark.parametrize("judge", [psnr, ssim])
+def test_a_scan_from_minus_one_to_one_is_on_another_scale_but_unclipped_noise_is_not(judge):
+    scan = example_scan("pelvis").image
+    noisy = scan + np.random.default_rng(0).normal(0, 0.1, scan.shape)
+    assert judge(noisy, scan) > 0
+    for image in scan, noisy:
+        with pytest.raises(ValueError, match="one scale"):
+            judge(2 * image - 1, scan)

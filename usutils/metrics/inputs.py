@@ -46,7 +46,8 @@ def on_unit_scale(
             f"reference runs from {white * reference.min():g} to {white * reference.max():g}, "
             f"outside 0 to {white:g}: scale both images to 0..1, or give PSNR and SSIM their peak="
         )
-    if np.count_nonzero((image > 2) | (image < -1)) > 0.1 * np.count_nonzero(image):
+    far_out = (image > 2) | (image < -0.5)  # as most of a scan is, in bytes or from -1 to 1
+    if np.count_nonzero(far_out) > 0.1 * np.count_nonzero(image):
         raise ValueError(f"image lies far outside 0 to {white:g}: put both images on one scale")
     return image, reference
 
