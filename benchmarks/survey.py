@@ -21,11 +21,8 @@ from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).parents[1]
-PICTURE, WAVES = (
-    "np.random.rand(480, 640) / 2",
-    "np.ones((3, 329, 176)) * 1j",
-)
-POINT = "us.Scene(0, 0.05)"
+PICTURE, POINT = "np.random.rand(480, 640) / 2", "us.Scene(0, 0.05)"
+WAVES = f"us.simulate({POINT}, us.paper_setup().select([5, 15, 25]))"
 FIRST_CALLS = {
     "import usutils": "import usutils",
     "import torch": "import torch",
@@ -34,8 +31,8 @@ FIRST_CALLS = {
     "enhance": f"us.enhance({PICTURE})",
     "enhance, dbn": f"us.enhance({PICTURE}, 'dbn')",
     "simulate, beamform": f"us.beamform(us.simulate({POINT}, s := us.paper_setup()), s.grid)",
-    "reconstruct": f"us.reconstruct({WAVES})",
-    "reconstruct, cid-net": f"us.reconstruct({WAVES}, 'cid-net')",
+    "simulate, reconstruct": f"us.reconstruct({WAVES})",
+    "simulate, cid-net": f"us.reconstruct({WAVES}, 'cid-net')",
 }
 # In order, as the first fills the folder that the next ones read.
 SCRIPTS = [
