@@ -58,9 +58,10 @@ def test_the_stored_ovarian_figures_are_todays(on_request):
 
 
 def test_the_stored_phantom_figures_are_todays():
-    fresh = pd.DataFrame(study.wires(islice(study.wire_sources(100), 1), [0.3]))
-    stored = load_table("anatomy-wires").query("source == 'linear array' and pixel == 0.3")
-    np.testing.assert_allclose(fresh[["dip", "learned"]], stored[["dip", "learned"]], atol=0.02)
+    fresh = pd.DataFrame(study.wires(islice(study.wire_sources(100), 2), [0.2, 0.3]))
+    stored = load_table("anatomy-wires").query("source != 'real' and pixel >= 0.2")
+    columns = ["dip", "learned", "strong"]
+    np.testing.assert_allclose(fresh[columns], stored[columns], atol=0.02)
     fresh = pd.DataFrame(study.targets([100], ["septum"]))
     stored = load_table("anatomy-targets").query("kind == 'septum' and seed == 100")
     np.testing.assert_allclose(fresh.contrast, stored.contrast, atol=5e-4)
