@@ -265,7 +265,8 @@ class FrameSet(Sequence):
 
     Attributes
     ----------
-    setup, inputs : those of every frame.
+    setup : that of every frame.
+    inputs : which of its waves they hold.
     """
 
     def __init__(self, folder: str | Path, split: str, *, rf: bool = False) -> None:

@@ -27,7 +27,7 @@ class History:
 class Recipe:
     """How to train.
 
-    Attributes
+    Parameters
     ----------
     steps : the number of updates, unless `stop_after` ends the run sooner.
     batch_size : examples a step, over all processes together.
