@@ -118,3 +118,11 @@ def test_settings_saved_beside_a_stack_are_left_unread(tmp_path):
     iq = np.arange(60).reshape(3, 4, 5) * 1j
     np.savez(tmp_path / "a.npz", iq=iq, settings={"fs": 2e7})
     np.testing.assert_array_equal(load_iq(tmp_path / "a.npz"), iq)
+
+
+def test_no_array_of_an_archive_is_read_before_all_sizes_are_checked(tmp_path, monkeypatch):
+    np.savez(tmp_path / "a.npz", small=np.ones(5), large=np.ones(50))
+    monkeypatch.setattr("usutils.data.arrays.MAX_VALUES", 10)
+    monkeypatch.setattr(np.lib.npyio.NpzFile, "__getitem__", lambda *_: pytest.fail("it was read"))
+    with pytest.raises(ValueError, match="over the limit"):
+        load_iq(tmp_path / "a.npz")

@@ -120,7 +120,7 @@ def read_variables(path: Path, group: str = "/", only: str | None = None) -> dic
 def _read_npz(path: Path, key: str | None) -> dict[str, np.ndarray]:
     """The array `key`, or else all. A small archive can hold huge arrays, so sizes come first."""
     with np.load(path) as stored:
-        arrays = {}
+        names = []
         for name in [key] if key is not None and key in stored.files else stored.files:
             with stored.zip.open(f"{name}.npy") as file:
                 short = npy.read_magic(file) == (1, 0)
@@ -128,8 +128,8 @@ def _read_npz(path: Path, key: str | None) -> dict[str, np.ndarray]:
                 shape, _, dtype = read_header(file)
             if not dtype.hasobject:  # such as a dict of settings, which only pickle could read
                 _check_size(shape)
-                arrays[name] = stored[name]
-        return arrays
+                names.append(name)
+        return {name: stored[name] for name in names}
 
 
 def _check_size(shape: tuple[int, ...]) -> None:

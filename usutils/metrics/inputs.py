@@ -27,8 +27,12 @@ def as_pair(image: Any, reference: Any, peak: float | None = None) -> tuple[np.n
         raise ValueError(f"peak must be a positive number, not {peak}")
     pair = as_array(image), as_array(reference, "reference")
     dim, bright = sorted(float(one.max()) for one in pair)
-    alike = pair[0].dtype == pair[1].dtype and bright < 2 * dim  # then they share their white
-    whites = [peak or (white_of(pair if alike else [one]) if has_white(one) else 1) for one in pair]
+    if peak:
+        whites = [peak, peak]
+    elif has_white(pair[0]) and pair[0].dtype == pair[1].dtype and bright < 2 * dim:
+        whites = [white_of(pair)] * 2  # so alike, they share their white
+    else:
+        whites = [white_of([one]) if has_white(one) else 1 for one in pair]
     image, reference = as_real(pair[0]), as_real(pair[1], "reference")
     if image.shape != reference.shape:
         raise ValueError(f"image has shape {image.shape} but reference has {reference.shape}")
